@@ -1,0 +1,1 @@
+"""asv suites of the operator library."""
