@@ -1,0 +1,24 @@
+"""Continuous performance-regression tracking for accelerator kernels, built on asv."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from perf_history.measure.case import Case
+    from perf_history.measure.suite import KernelSuite
+    from perf_history.store.folder import load
+
+__all__ = ["Case", "KernelSuite", "load"]
+
+# Imported on first use: a measuring process should not carry pandas, nor a notebook asv.
+_HOME_MODULES = {
+    "Case": "perf_history.measure.case",
+    "KernelSuite": "perf_history.measure.suite",
+    "load": "perf_history.store.folder",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME_MODULES:
+        raise AttributeError(f"module 'perf_history' has no attribute {name!r}")
+    return getattr(import_module(_HOME_MODULES[name]), name)

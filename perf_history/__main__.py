@@ -1,0 +1,3 @@
+from perf_history.cli.main import main
+
+main()

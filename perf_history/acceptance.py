@@ -1,0 +1,36 @@
+"""`Perf-Accept: <-K expression> -- <reason>` lines, which mark a slowdown or a removal as intended."""
+
+import re
+from dataclasses import dataclass
+
+from perf_history.errors import UserError
+from perf_history.selection import Selection
+
+TRAILER = "Perf-Accept"
+# Unindented, as git wants a trailer: a quoted or indented example accepts nothing.
+_LINE = re.compile(rf"^{TRAILER}[ \t]*:(.*)$", re.IGNORECASE | re.MULTILINE)
+# Editors and phones turn two hyphens into a dash.
+_SEPARATOR = re.compile(r"(?:^|\s)(?:--|\N{EM DASH}|\N{EN DASH})(?:\s|$)")
+# A pull-request template keeps its examples in comments and code blocks.
+_EXAMPLES = re.compile(r"<!--.*?(?:-->|\Z)|^```.*?(?:^```|\Z)", re.DOTALL | re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    selection: Selection
+    reason: str
+
+
+def parse_acceptances(text: str, source: str) -> tuple[list[Acceptance], list[str]]:
+    """The acceptances in a commit message or a pull request's text, and a message for each malformed one."""
+    acceptances, problems = [], []
+    for line in _LINE.findall(_EXAMPLES.sub("", text.removeprefix("\ufeff"))):
+        expression, reason, *_ = [part.strip() for part in _SEPARATOR.split(line, maxsplit=1)] + [""]
+        if not expression or not reason:
+            problems.append(f"{source}: ignored '{TRAILER}:{line.rstrip()}': write '<-K expression> -- <reason>'.")
+            continue
+        try:
+            acceptances.append(Acceptance(Selection(expression), reason))
+        except UserError as error:
+            problems.append(f"{source}: ignored a {TRAILER} line. {error}")
+    return acceptances, problems

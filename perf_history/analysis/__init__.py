@@ -1,0 +1,1 @@
+"""Pure functions from measurements to steps, alerts and verdicts. No I/O."""

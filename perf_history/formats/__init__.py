@@ -1,0 +1,1 @@
+"""Outside file formats, in and out."""

@@ -1,0 +1,1 @@
+"""Runs asv suites against the code of a commit."""

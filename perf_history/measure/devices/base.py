@@ -1,0 +1,74 @@
+"""What the harness needs from a device."""
+
+import statistics
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+Call = Callable[[], object]
+
+
+class TimingError(Exception):
+    """The timer gave no trustworthy reading. We never fall back to another timer."""
+
+
+class Device(ABC):
+    kind: ClassVar[str]  # torch's name for it
+    method: ClassVar[str]  # stored with each value; change it whenever the way of timing changes
+    copy_bytes: ClassVar[int]  # several times the last cache level
+
+    # These describe the device without torch and without waking it, so a process may fork after them.
+
+    @classmethod
+    @abstractmethod
+    def absence(cls) -> str | None:
+        """Why this host cannot time the device, or None when it can."""
+
+    @abstractmethod
+    def model(self) -> str:
+        """The model's name, which names the machine in the store."""
+
+    @abstractmethod
+    def identity(self) -> str:
+        """Tells this card from others of the same model in the host."""
+
+    def environment(self) -> dict[str, str]:
+        """Variables that a measuring process needs before it imports anything."""
+        return {}
+
+    @abstractmethod
+    def toolchain(self) -> dict[str, str]:
+        """Versions of the driver and the compiler."""
+
+    @abstractmethod
+    def conditions(self) -> dict[str, Any]:
+        """Clocks and other users of the device, now."""
+
+    # These run in a measuring process.
+
+    @abstractmethod
+    def time_calls(self, call: Call, samples: int) -> list[float]:
+        """Seconds for each of `samples` calls, with cold caches and warm clocks."""
+
+    @abstractmethod
+    def host_cost(self, call: Call) -> float | None:
+        """Seconds that the host spends to launch one call; None where the host is the device."""
+
+    @abstractmethod
+    def peak_memory(self, call: Call) -> int:
+        """The most bytes that one call holds at once, beyond its inputs."""
+
+    def copy_ceiling_gbs(self) -> float:
+        """The bandwidth of a large copy, counting bytes read and bytes written."""
+        import torch
+
+        source = torch.ones(self.copy_bytes // 4, dtype=torch.float32, device=self.kind)
+        target = torch.empty_like(source)
+        return 2 * self.copy_bytes / statistics.median(self.time_calls(lambda: target.copy_(source), 7)) / 1e9
+
+
+def wall_seconds(call: Call) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start

@@ -1,0 +1,82 @@
+"""The host's own processor, timed by the wall clock."""
+
+import functools
+import os
+import platform
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from perf_history.measure.devices.base import Call, Device, wall_seconds
+from perf_history.measure.toolchain import compiler_version
+
+if TYPE_CHECKING:
+    import torch
+
+_WARMUP_CALLS = 3
+_MIB = 1 << 20
+
+
+class CpuDevice(Device):
+    kind = "cpu"
+    method = "wall-clock/cold-l2/1"
+    copy_bytes = 128 * _MIB
+
+    @classmethod
+    def absence(cls) -> None:
+        return None
+
+    def model(self) -> str:
+        return _cpuinfo("model name") or platform.processor() or platform.machine()
+
+    def identity(self) -> str:
+        return "cpu"
+
+    def environment(self) -> dict[str, str]:
+        # glibc otherwise maps and unmaps each large output by a threshold that moves with the process's past,
+        # so that a case would pay for page faults or not, depending on the cases before it.
+        return {"MALLOC_MMAP_THRESHOLD_": str(32 * _MIB), "MALLOC_TRIM_THRESHOLD_": str(1024 * _MIB)}
+
+    def toolchain(self) -> dict[str, str]:
+        version = compiler_version(os.environ.get("CXX", "g++"))
+        return {"compiler": version} if version else {}
+
+    def conditions(self) -> dict[str, Any]:
+        return {"cores": os.cpu_count(), "load": round(os.getloadavg()[0], 2), "clock_mhz": _cpuinfo("cpu MHz")}
+
+    def time_calls(self, call: Call, samples: int) -> list[float]:
+        for _ in range(_WARMUP_CALLS):
+            call()
+        seconds = []
+        for _ in range(samples):
+            self._eviction_buffer.sum()
+            seconds.append(wall_seconds(call))
+        return seconds
+
+    def host_cost(self, call: Call) -> None:
+        return None
+
+    def peak_memory(self, call: Call) -> int:
+        from torch.autograd.profiler import profile
+
+        with profile(profile_memory=True) as profiler:
+            call()
+        events: list[Any] = profiler.kineto_results.events() if profiler.kineto_results else []
+        held = peak = 0
+        for event in sorted(events, key=lambda event: event.start_ns()):
+            held += event.nbytes() if event.name() == "[memory]" else 0
+            peak = max(peak, held)
+        return peak
+
+    @functools.cached_property
+    def _eviction_buffer(self) -> "torch.Tensor":
+        import torch
+
+        # Summing it on every thread clears each core's own caches. The shared last level is not ours to clear.
+        return torch.ones(torch.get_num_threads() * 4 * _MIB // 4, dtype=torch.float32)
+
+
+def _cpuinfo(field: str) -> str | None:
+    path = Path("/proc/cpuinfo")
+    match = re.search(rf"^{field}\s*:(.*)$", path.read_text(), re.MULTILINE) if path.exists() else None
+    return match[1].strip() if match else None

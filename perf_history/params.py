@@ -1,0 +1,50 @@
+"""Benchmark parameters in the one spelling that identifies a case, whatever format they came from."""
+
+import ast
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+# Longer reprs are kept as text: parsing one can exhaust the stack.
+_LONGEST_LITERAL = 2000
+
+
+class CaseId(NamedTuple):
+    benchmark: str
+    params: str  # as `encode_params` writes it
+
+    def decoded_params(self) -> dict[str, Any]:
+        decoded: dict[str, Any] = json.loads(self.params)
+        return decoded
+
+    def __str__(self) -> str:
+        params = describe_params(self.decoded_params())
+        return f"{self.benchmark}({params})" if params else self.benchmark
+
+
+def decode_repr(text: str) -> Any:
+    """The value behind one of asv's reprs where that is a literal that JSON can hold, and else the text."""
+    if len(text) > _LONGEST_LITERAL:
+        return text
+    try:
+        return json.loads(json.dumps(ast.literal_eval(text), allow_nan=False))
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return text
+
+
+def encode_params(params: Mapping[str, Any]) -> str:
+    return json.dumps(params, sort_keys=True, ensure_ascii=False)
+
+
+def params_from_reprs(names: Sequence[str], reprs: Sequence[str]) -> str:
+    """Encodes one combination of an asv benchmark's axes. Unnamed axes are `param1`, `param2`."""
+    padded = [*names, *(f"param{index + 1}" for index in range(len(names), len(reprs)))]
+    return encode_params({name: decode_repr(text) for name, text in zip(padded, reprs, strict=False)})
+
+
+def describe_value(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def describe_params(params: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={describe_value(value)}" for name, value in params.items())

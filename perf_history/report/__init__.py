@@ -1,0 +1,1 @@
+"""Shows what the analysis found. Computes no verdicts."""

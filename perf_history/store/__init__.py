@@ -1,0 +1,1 @@
+"""The folder of immutable Parquet files that holds every measurement."""

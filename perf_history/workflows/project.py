@@ -1,0 +1,47 @@
+"""Finds the configuration, the store and the repository that a command works on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from perf_history.errors import UserError
+from perf_history.git import Repository
+from perf_history.settings import Settings, find_config, read_settings, settings_from_mapping
+from perf_history.store.folder import Store
+
+
+@dataclass(frozen=True)
+class Project:
+    settings: Settings  # asv's and our defaults when there is no configuration
+    store: Store
+    # False for a bare `--store`: the asv results around the current folder may belong to another store.
+    takes_in_asv_results: bool
+
+    @classmethod
+    def open(cls, config: Path | None, store: Path | None, *, measures: bool = False) -> "Project":
+        path = config or find_config(Path.cwd())
+        if path is not None:
+            settings = read_settings(path)
+        elif store is not None and not measures:
+            settings = settings_from_mapping({}, Path.cwd() / "asv.conf.json")
+        else:
+            other_way = "" if measures else ", or a store with --store"
+            raise UserError(f"No asv.conf.json in {Path.cwd()} or above it. Name one with --config{other_way}.")
+        takes_in = measures or config is not None or store is None
+        return cls(settings, Store(store.resolve() if store else settings.store), takes_in)
+
+    def repository(self) -> Repository:
+        """The repository that `repo` names. For a URL, that is the clone that holds the configuration."""
+        local = self.settings.folder / self.settings.repo
+        return Repository.containing(local if local.is_dir() else self.settings.folder)
+
+    def repository_if_any(self) -> Repository | None:
+        try:
+            return self.repository()
+        except UserError:
+            return None
+
+    def branch_tip(self, repository: Repository) -> str:
+        """The first of asv's `branches`, or its remote twin in a CI clone, or else HEAD."""
+        branch = self.settings.branch
+        names = [branch, f"origin/{branch}"] if branch else []
+        return next((name for name in names if repository.find(name)), "HEAD")

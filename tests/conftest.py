@@ -1,0 +1,18 @@
+import pytest
+from hypothesis import settings
+
+from tests.support.repository import ScratchRepository
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_device_locks(tmp_path_factory, monkeypatch):
+    """Tests that run side by side should not queue for the machine's one processor lock."""
+    monkeypatch.setenv("PERF_HISTORY_LOCK_DIR", str(tmp_path_factory.mktemp("locks")))
+
+
+@pytest.fixture
+def repository(tmp_path):
+    return ScratchRepository(tmp_path / "project")
