@@ -1,0 +1,1 @@
+"""Schedules for NVIDIA cards, tuned on an H100."""

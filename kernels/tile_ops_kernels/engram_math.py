@@ -1,0 +1,34 @@
+"""The Engram gate's arithmetic on one row's scalars, as TileLang expressions that the backends share."""
+
+from typing import Any
+
+import tilelang.language as T
+
+STREAMS = 4
+HIDDEN_MULTIPLE = 64
+
+
+def inverse_rms(sum_of_squares: Any, hidden: int, eps: Any) -> Any:
+    return 1.0 / T.sqrt(sum_of_squares * (1.0 / hidden) + eps)
+
+
+def similarity(dot: Any, rstd_x: Any, rstd_k: Any, hidden: int) -> Any:
+    return dot * rstd_x * rstd_k * hidden**-0.5
+
+
+def gate_of(z: Any, clamp_value: Any) -> Any:
+    """`sigmoid(sign(z) * sqrt(max(|z|, clamp_value)))`, by comparisons because `max` would swallow a NaN."""
+    root = T.sqrt(T.Select(_magnitude(z) < clamp_value, clamp_value, _magnitude(z)))
+    signed_root = T.Select(z == 0.0, 0.0, T.Select(z < 0.0, -root, root))
+    return 1.0 / (1.0 + T.exp(-signed_root))
+
+
+def gate_slope(z: Any, gate: Any, clamp_value: Any) -> Any:
+    """The derivative of `gate_of` by `z`. Zero is tested apart because a tiny clamp rounds to 0 in fp32."""
+    is_flat = T.Or(_magnitude(z) < clamp_value, z == 0.0)
+    return T.Select(is_flat, 0.0, gate * (1.0 - gate) * 0.5 / T.sqrt(_magnitude(z)))
+
+
+def _magnitude(z: Any) -> Any:
+    # The C target has no `abs`.
+    return T.Select(z < 0.0, -z, z)

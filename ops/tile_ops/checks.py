@@ -1,0 +1,67 @@
+"""Argument checks that every operator shares. They run on each call, so messages are built only on failure."""
+
+import math
+from numbers import Real
+
+import torch
+from torch import Tensor
+
+# The widest load that a kernel issues.
+ALIGNMENT_BYTES = 16
+
+
+def check_is_tensor(name: str, value: object) -> None:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{name} must be a torch.Tensor, got {type(value).__name__}")
+
+
+def check_tensor(name: str, tensor: Tensor, dtype: torch.dtype, shape: tuple[int, ...], device: torch.device) -> None:
+    """Require a tensor that a kernel can address as one dense, aligned block."""
+    check_is_tensor(name, tensor)
+    if tensor.dtype is not dtype:
+        raise TypeError(f"{name} must have dtype {dtype}, got {tensor.dtype}")
+    if tensor.layout is not torch.strided:
+        raise TypeError(f"{name} must be a dense tensor, got layout {tensor.layout}")
+    if tensor.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, got {tuple(tensor.shape)}")
+    if tensor.device != device:
+        raise ValueError(f"{name} must be on {device} like the first argument, got {tensor.device}")
+    if not tensor.is_contiguous():
+        raise ValueError(f"{name} must be contiguous, got strides {tensor.stride()}; call .contiguous() on it")
+    if excess := tensor.data_ptr() % ALIGNMENT_BYTES:
+        raise ValueError(
+            f"{name} must be aligned to {ALIGNMENT_BYTES} bytes, got an address {excess} bytes past a boundary; "
+            "call .clone() on it"
+        )
+
+
+def check_no_overlap(name: str, written: Tensor, **others: Tensor) -> None:
+    """Require that a contiguous tensor that is written shares no byte with the other contiguous tensors."""
+    start = written.data_ptr()
+    end = start + written.nbytes
+    for other_name, other in others.items():
+        other_start = other.data_ptr()
+        if other_start < end and start < other_start + other.nbytes:
+            raise ValueError(f"{name} is written, so it must not share memory with {other_name}, but the two overlap")
+
+
+def non_negative_float(name: str, value: float) -> float:
+    number = _as_float(name, value)
+    if not 0 <= number < math.inf:
+        raise ValueError(f"{name} must be finite and at least 0, got {value}")
+    return number
+
+
+def positive_float(name: str, value: float) -> float:
+    number = _as_float(name, value)
+    if not 0 < number < math.inf:
+        raise ValueError(f"{name} must be finite and above 0, got {value}")
+    return number
+
+
+def _as_float(name: str, value: object) -> float:
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a real number, got {type(value).__name__}")
+    return float(value)

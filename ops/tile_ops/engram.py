@@ -1,0 +1,152 @@
+"""The Engram gate: forward, backward, and the two small operators on its weights."""
+
+import torch
+from torch import Tensor
+from torch.autograd.graph import increment_version
+
+from tile_ops.checks import check_is_tensor, check_no_overlap, check_tensor, non_negative_float, positive_float
+from tile_ops.runtime.operator import Operator
+from tile_ops_kernels.engram_math import HIDDEN_MULTIPLE, STREAMS
+
+FUSED_WEIGHT = Operator("engram_fused_weight")
+GATE_FWD = Operator("engram_gate_fwd")
+GATE_BWD = Operator("engram_gate_bwd")
+GRAD_W_REDUCE = Operator("engram_grad_w_reduce")
+
+
+def engram_fused_weight(weight_hidden: Tensor, weight_embed: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Return the exact fp32 product of two bf16 `(4, d)` weights, in `out` if that is given."""
+    hidden = _hidden_size("weight_hidden", weight_hidden, leading_axes=())
+    device, shape = weight_hidden.device, (STREAMS, hidden)
+    kernels = FUSED_WEIGHT.on(device)
+    check_tensor("weight_hidden", weight_hidden, torch.bfloat16, shape, device)
+    check_tensor("weight_embed", weight_embed, torch.bfloat16, shape, device)
+    if out is None:
+        out = torch.empty_like(weight_hidden, dtype=torch.float32)
+    else:
+        check_tensor("out", out, torch.float32, shape, device)
+        check_no_overlap("out", out, weight_hidden=weight_hidden, weight_embed=weight_embed)
+        increment_version(out)
+    kernels.specialize(hidden).launch(weight_hidden, weight_embed, out)
+    return out
+
+
+def engram_gate_fwd(
+    hidden_states: Tensor,
+    kv: Tensor,
+    weight_fused: Tensor,
+    eps: float,
+    clamp_value: float,
+    save_for_backward: bool = True,
+) -> tuple[Tensor, Tensor | None, Tensor | None, Tensor | None, Tensor | None]:
+    """Add the gated value to each stream; return `(output, dot, gate_score, rstd_x, rstd_k)`.
+
+    `hidden_states` is bf16 `(n, 4, d)`, `kv` bf16 `(n, 5 * d)` or `(n, 5, d)`, and `weight_fused` fp32 `(4, d)`.
+    The last four results are fp32 `(n, 4)`, or `None` without `save_for_backward`.
+    """
+    hidden = _hidden_size("hidden_states", hidden_states, leading_axes=("num_tokens",))
+    device, num_tokens = hidden_states.device, hidden_states.shape[0]
+    kernels = GATE_FWD.on(device)
+    check_tensor("hidden_states", hidden_states, torch.bfloat16, (num_tokens, STREAMS, hidden), device)
+    flat_kv = _flat_kv(kv, num_tokens, hidden, device)
+    check_tensor("weight_fused", weight_fused, torch.float32, (STREAMS, hidden), device)
+    eps = non_negative_float("eps", eps)
+    clamp_value = positive_float("clamp_value", clamp_value)
+    if not isinstance(save_for_backward, bool):
+        raise TypeError(f"save_for_backward must be a bool, got {type(save_for_backward).__name__}")
+
+    output = torch.empty_like(hidden_states)
+    dot = gate_score = rstd_x = rstd_k = None
+    if save_for_backward:
+        dot = weight_fused.new_empty((num_tokens, STREAMS))
+        gate_score, rstd_x, rstd_k = torch.empty_like(dot), torch.empty_like(dot), torch.empty_like(dot)
+    if num_tokens:
+        kernels.specialize(hidden, save_for_backward).launch(
+            hidden_states, flat_kv, weight_fused, output, dot, gate_score, rstd_x, rstd_k, eps, clamp_value
+        )
+    return output, dot, gate_score, rstd_x, rstd_k
+
+
+def engram_gate_bwd(
+    grad_out: Tensor,
+    hidden_states: Tensor,
+    kv: Tensor,
+    weight_fused: Tensor,
+    dot: Tensor,
+    gate_score: Tensor,
+    rstd_x: Tensor,
+    rstd_k: Tensor,
+    clamp_value: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return `(grad_hidden_states, grad_kv, grad_w_partial)` from what `engram_gate_fwd` took and saved.
+
+    `grad_w_partial` is fp32 `(num_partials, 4, d)` and sums to the gradient of `weight_fused`.
+    """
+    hidden = _hidden_size("grad_out", grad_out, leading_axes=("num_tokens",))
+    device, num_tokens = grad_out.device, grad_out.shape[0]
+    kernels = GATE_BWD.on(device)
+    check_tensor("grad_out", grad_out, torch.bfloat16, (num_tokens, STREAMS, hidden), device)
+    check_tensor("hidden_states", hidden_states, torch.bfloat16, (num_tokens, STREAMS, hidden), device)
+    flat_kv = _flat_kv(kv, num_tokens, hidden, device)
+    check_tensor("weight_fused", weight_fused, torch.float32, (STREAMS, hidden), device)
+    for name, saved in (("dot", dot), ("gate_score", gate_score), ("rstd_x", rstd_x), ("rstd_k", rstd_k)):
+        check_tensor(name, saved, torch.float32, (num_tokens, STREAMS), device)
+    clamp_value = positive_float("clamp_value", clamp_value)
+
+    grad_hidden_states, grad_kv = torch.empty_like(hidden_states), torch.empty_like(kv)
+    if not num_tokens:
+        return grad_hidden_states, grad_kv, weight_fused.new_zeros((1, STREAMS, hidden))
+    num_partials = min(num_tokens, kernels.schedule.max_partials(hidden, kernels.cores))
+    grad_w_partial = weight_fused.new_empty((num_partials, STREAMS, hidden))
+    flat_grad_kv = grad_kv if flat_kv is kv else grad_kv.flatten(1)
+    inputs = (grad_out, hidden_states, flat_kv, weight_fused, dot, gate_score, rstd_x, rstd_k)
+    kernels.specialize(hidden).launch(*inputs, grad_hidden_states, flat_grad_kv, grad_w_partial, clamp_value)
+    return grad_hidden_states, grad_kv, grad_w_partial
+
+
+def engram_grad_w_reduce(
+    grad_w_partial: Tensor,
+    weight_hidden: Tensor,
+    weight_embed: Tensor,
+    grad_weight_hidden: Tensor,
+    grad_weight_embed: Tensor,
+) -> None:
+    """Sum the partials, and add the sum times the other weight to each weight's fp32 gradient, in place."""
+    hidden = _hidden_size("grad_w_partial", grad_w_partial, leading_axes=("num_partials",))
+    device, num_partials, shape = grad_w_partial.device, grad_w_partial.shape[0], (STREAMS, hidden)
+    kernels = GRAD_W_REDUCE.on(device)
+    check_tensor("grad_w_partial", grad_w_partial, torch.float32, (num_partials, STREAMS, hidden), device)
+    check_tensor("weight_hidden", weight_hidden, torch.bfloat16, shape, device)
+    check_tensor("weight_embed", weight_embed, torch.bfloat16, shape, device)
+    check_tensor("grad_weight_hidden", grad_weight_hidden, torch.float32, shape, device)
+    check_tensor("grad_weight_embed", grad_weight_embed, torch.float32, shape, device)
+    read = {"grad_w_partial": grad_w_partial, "weight_hidden": weight_hidden, "weight_embed": weight_embed}
+    check_no_overlap("grad_weight_hidden", grad_weight_hidden, grad_weight_embed=grad_weight_embed, **read)
+    check_no_overlap("grad_weight_embed", grad_weight_embed, **read)
+
+    if num_partials:
+        increment_version((grad_weight_hidden, grad_weight_embed))
+        kernels.specialize(hidden).launch(
+            grad_w_partial, weight_hidden, weight_embed, grad_weight_hidden, grad_weight_embed
+        )
+
+
+def _hidden_size(name: str, tensor: Tensor, leading_axes: tuple[str, ...]) -> int:
+    """Return `d` of an operator's first argument, whose shape is `(*leading_axes, 4, d)`."""
+    check_is_tensor(name, tensor)
+    shape = tensor.shape
+    if len(shape) != len(leading_axes) + 2 or shape[-2] != STREAMS or not shape[-1] or shape[-1] % HIDDEN_MULTIPLE:
+        axes = ", ".join((*leading_axes, str(STREAMS), "hidden"))
+        raise ValueError(
+            f"{name} must have shape ({axes}) with hidden a positive multiple of {HIDDEN_MULTIPLE}, got {tuple(shape)}"
+        )
+    return shape[-1]
+
+
+def _flat_kv(kv: Tensor, num_tokens: int, hidden: int, device: torch.device) -> Tensor:
+    """Check `kv` in either of its layouts, and return it as `(n, 5 * d)`."""
+    if isinstance(kv, Tensor) and kv.ndim == 3:
+        check_tensor("kv", kv, torch.bfloat16, (num_tokens, STREAMS + 1, hidden), device)
+        return kv.flatten(1)
+    check_tensor("kv", kv, torch.bfloat16, (num_tokens, (STREAMS + 1) * hidden), device)
+    return kv

@@ -1,0 +1,53 @@
+"""The CUDA backend: TileLang builds a library with a TVM-FFI entry, which launches on torch's current stream."""
+
+from pathlib import Path
+from typing import Any
+
+import tilelang
+import torch
+import tvm_ffi
+from tilelang.env import CUDA_HOME
+
+from tile_ops.runtime.backend import Launch
+
+# The schedules guard their own accesses and place their own barriers.
+PASS_CONFIGS = {
+    "tl.disable_safe_memory_legalize": True,
+    "tl.disable_thread_storage_sync": True,
+    "tl.disable_warp_specialized": True,
+}
+
+
+def target(device: torch.device) -> str:
+    major, minor = torch.cuda.get_device_capability(device)
+    return f"sm_{major}{minor}{'a' if major >= 9 else ''}"
+
+
+def cores(device: torch.device) -> int:
+    return int(torch.cuda.get_device_properties(device).multi_processor_count)
+
+
+def compiler() -> str:
+    return str(Path(CUDA_HOME, "bin", "nvcc")) if CUDA_HOME else "nvcc"
+
+
+def build(program: Any, target: str, folder: Path) -> str:
+    kernel = tilelang.JITKernel(
+        program, target={"kind": "cuda", "arch": target}, execution_backend="tvm_ffi", pass_configs=PASS_CONFIGS
+    )
+    kernel.artifact.rt_mod.export_library(str(folder / "kernel.so"))
+    (folder / "symbol.txt").write_text(str(program.attrs["global_symbol"]))
+    return str(kernel.artifact.kernel_source)
+
+
+def load(folder: Path, device: torch.device) -> Launch:
+    function: Launch = tvm_ffi.load_module(str(folder / "kernel.so"))[(folder / "symbol.txt").read_text()]
+    if torch.cuda.device_count() == 1:
+        return function
+
+    def launch_and_restore_device(*args: object) -> None:
+        # The entry makes its tensors' card current and never switches back.
+        with torch.cuda.device(device):
+            function(*args)
+
+    return launch_and_restore_device

@@ -1,0 +1,101 @@
+"""Finds an operator's schedules, and turns the one for a device into kernels, each compiled at its first use."""
+
+import hashlib
+import threading
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+
+import tilelang
+import torch
+import tvm_ffi
+
+from tile_ops.runtime import cpu, cuda, sources
+from tile_ops.runtime.backend import Backend, Launch, compiler_identity
+from tile_ops.runtime.cache import cached_folder
+from tile_ops.runtime.fingerprint import Fingerprint
+
+# Torch's device type -> the folder of its schedules in `tile_ops_kernels`, and its backend.
+BACKENDS: dict[str, tuple[str, Backend]] = {"cpu": ("cpu", cpu), "cuda": ("cuda", cuda)}
+SOURCE_FILE = "source.txt"
+
+# TileLang's tracer keeps global state.
+_compile_lock = threading.Lock()
+
+
+@dataclass(frozen=True, slots=True)
+class Kernel:
+    source: str
+    entry: Launch
+
+    def launch(self, *args: torch.Tensor | float | None) -> None:
+        if sources.open_captures:
+            sources.record_launch(self.source)
+        self.entry(*args)
+
+
+class DeviceKernels:
+    """One operator on one device."""
+
+    def __init__(
+        self, name: str, schedule: ModuleType, fingerprint: Fingerprint, backend: Backend, device: torch.device
+    ) -> None:
+        self.schedule = schedule
+        self.cores = backend.cores(device)
+        self._name = name
+        self._fingerprint = fingerprint
+        self._backend = backend
+        self._device = device
+        self._loaded: dict[tuple[int | str, ...], Kernel] = {}
+
+    def specialize(self, *constants: int | str) -> Kernel:
+        """Return the kernel for these compile-time arguments of the schedule."""
+        if constants not in self._loaded:
+            with _compile_lock:
+                if constants not in self._loaded:
+                    self._loaded[constants] = self._load(constants)
+        return self._loaded[constants]
+
+    def _load(self, constants: tuple[int | str, ...]) -> Kernel:
+        target = self._backend.target(self._device)
+        toolchain = (tilelang.__version__, tvm_ffi.__version__, compiler_identity(self._backend))
+        digest = hashlib.sha256(repr((self._fingerprint.digest, constants, target, toolchain)).encode()).hexdigest()
+
+        def build(folder: Path) -> None:
+            program = getattr(self.schedule, self._name)(*constants)
+            (folder / SOURCE_FILE).write_text(self._backend.build(program, target, folder))
+
+        # Tracing reads the schedule's file again, so after an edit the result may not be what the key describes.
+        with cached_folder(f"{self._name}-{digest[:32]}", build, may_store=self._fingerprint.matches_files) as folder:
+            kernel = Kernel((folder / SOURCE_FILE).read_text(), self._backend.load(folder, self._device))
+        sources.print_if_asked(kernel.source)
+        return kernel
+
+
+class Operator:
+    """The function `name` in each `tile_ops_kernels/<backend>/<name>.py`: it maps constants to a TileLang program."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._schedules: dict[str, tuple[ModuleType, Fingerprint]] = {}
+        self._on_device: dict[torch.device, DeviceKernels] = {}
+        for device_type, (folder, backend) in BACKENDS.items():
+            if find_spec(module_name := f"tile_ops_kernels.{folder}.{name}"):
+                schedule = import_module(module_name)
+                self._schedules[device_type] = (schedule, Fingerprint(schedule, import_module(backend.__name__)))
+
+    def check_device(self, device: torch.device) -> None:
+        if device.type not in self._schedules:
+            raise NotImplementedError(
+                f"{self.name} has no kernel for {device.type} tensors; it has kernels for {', '.join(self._schedules)}"
+            )
+
+    def on(self, device: torch.device) -> DeviceKernels:
+        kernels = self._on_device.get(device)
+        if kernels is None:
+            self.check_device(device)
+            kernels = DeviceKernels(self.name, *self._schedules[device.type], BACKENDS[device.type][1], device)
+            kernels = self._on_device.setdefault(device, kernels)
+        return kernels
