@@ -44,3 +44,4 @@ MinDelta = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Markdown = Annotated[Path | None, typer.Option("--markdown", metavar="FILE", help="Also write a Markdown report.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show what the benchmarks print, on stderr.")]

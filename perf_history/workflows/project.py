@@ -1,6 +1,6 @@
 """Finds the configuration, the store and the repository that a command works on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from perf_history.errors import UserError
@@ -28,6 +28,11 @@ class Project:
             raise UserError(f"No asv.conf.json in {Path.cwd()} or above it. Name one with --config{other_way}.")
         takes_in = measures or config is not None or store is None
         return cls(settings, Store(store.resolve() if store else settings.store), takes_in)
+
+    def with_limits(self, threshold: float | None, min_delta_us: float | None) -> "Project":
+        """This project with the limits given on the command line."""
+        limits = self.settings.limits.with_defaults(threshold, min_delta_us)
+        return replace(self, settings=replace(self.settings, limits=limits))
 
     def repository(self) -> Repository:
         """The repository that `repo` names. For a URL, that is the clone that holds the configuration."""
