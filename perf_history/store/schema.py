@@ -7,7 +7,9 @@ from typing import Literal
 
 import pyarrow as pa
 
+# Raise it only when older releases would misread new files. A new column needs no new version.
 FORMAT_VERSION = 1
+FORMAT_VERSION_KEY = "perf_history.format_version"
 
 Status = Literal["ok", "failed", "wrong", "skipped"]
 Origin = Literal["run", "gate", "bisect", "import"]
@@ -87,8 +89,12 @@ ARROW_SCHEMA = pa.schema(
         "full_suite": pa.bool_(),
         "jsonl_identity": pa.string(),
     },
-    metadata={"perf_history.format_version": str(FORMAT_VERSION)},
+    metadata={FORMAT_VERSION_KEY: str(FORMAT_VERSION)},
 )
+
+# The same columns in memory. A million rows hold a few thousand different texts, so each is kept once.
+TEXT = pa.dictionary(pa.int32(), pa.string())
+COMPACT_SCHEMA = pa.schema({field.name: TEXT if field.type == pa.string() else field.type for field in ARROW_SCHEMA})
 
 
 def new_run_id() -> str:

@@ -1,0 +1,1 @@
+"""asv's results folder, in and out."""

@@ -1,0 +1,161 @@
+"""A file that someone hands us: unpacked, decoded and within limits."""
+
+import bz2
+import codecs
+import gzip
+import io
+import json
+import lzma
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+MAX_FILE_BYTES = 512_000_000
+MAX_JSON_BYTES = 128_000_000
+MAX_LINE_CHARACTERS = 8_000_000
+
+_HEAD_BYTES = 100_000
+_UNPACKERS: dict[bytes, Callable[[io.BytesIO], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"\xfd7zXZ\x00": lzma.open,
+    b"BZh91AY": bz2.open,
+}
+_NOT_TEXT = {
+    b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV",
+    b"PAR1": "a Parquet file. To merge two stores, copy the files of one's runs/ folder into the other's",
+    b"version https://git-lfs": "a Git LFS pointer. Run `git lfs pull`",
+}
+# UTF-32's little-endian mark starts with UTF-16's.
+_WIDE_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+class BadInputError(Exception):
+    """Why a file, line or value cannot be read. Whoever knows the place adds it."""
+
+
+@dataclass
+class Findings:
+    """What reading has to tell the user besides the rows."""
+
+    problems: list[str] = field(default_factory=list)  # each means that something was left out
+    notes: list[str] = field(default_factory=list)
+
+    def problem(self, path: Path, cause: object) -> None:
+        self.problems.append(f"{path}: {str(cause).rstrip('.')}.")
+
+
+class Source:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.content = _as_utf8(_unpacked(_read(path)))
+        if not self.content or self.content.isspace():
+            raise BadInputError("the file is empty. Restore or delete it")
+
+    @cached_property
+    def head(self) -> str:
+        """The start of the text, to tell the format by."""
+        return self.content[:_HEAD_BYTES].decode(errors="ignore").lstrip()
+
+    def lines(self) -> Iterator[str]:
+        """With their line ends."""
+        text = io.TextIOWrapper(io.BytesIO(self.content), encoding="utf-8", newline="")
+        for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS + 1), ""), start=1):
+            if len(line) > MAX_LINE_CHARACTERS:
+                raise BadInputError(f"line {number} is longer than the limit of {MAX_LINE_CHARACTERS:,} characters")
+            yield line
+
+    @cached_property
+    def document(self) -> Any:
+        """The content as one JSON document."""
+        if len(self.content) > MAX_JSON_BYTES:
+            raise BadInputError(f"larger than the limit of {MAX_JSON_BYTES // 10**6} MB for one JSON document")
+        return parse_json(self.content.decode())
+
+
+def parse_json(text: str, decoder: json.JSONDecoder | None = None) -> Any:
+    try:
+        return decoder.decode(text) if decoder else json.loads(text)
+    except json.JSONDecodeError as error:
+        line = f"line {error.lineno}, " if "\n" in text.rstrip() else ""
+        if error.msg.startswith("Unterminated") or re.fullmatch(r"[\w.+\\-]*\s*", text[error.pos :]):
+            raise BadInputError(f"cut off at {line}byte {len(text.encode())}. Restore or delete it") from None
+        raise BadInputError(f"not valid JSON at {line}column {error.colno}: {error.msg}") from None
+    except RecursionError:
+        raise BadInputError("the JSON is nested too deeply") from None
+    except (ValueError, ArithmeticError):
+        raise BadInputError("a number in the JSON has too many digits") from None
+
+
+def _read(path: Path) -> bytes:
+    try:
+        size = path.stat().st_size
+        _check_size(size)
+        with path.open("rb") as file:
+            # A pipe has no size.
+            content = file.read() if size else file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise BadInputError(error.strerror) from None
+    _check_size(len(content))
+    return content
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise BadInputError(f"larger than the limit of {MAX_FILE_BYTES // 10**6} MB. Split it")
+
+
+def _unpacked(content: bytes) -> bytes:
+    for magic, unpacker in _UNPACKERS.items():
+        if content.startswith(magic):
+            try:
+                content = unpacker(io.BytesIO(content)).read(MAX_FILE_BYTES + 1)
+            except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+                raise BadInputError(f"cannot be unpacked: {error}") from None
+            _check_size(len(content))
+            break
+    if content[257:263] in (b"ustar\0", b"ustar ") and content[99] == 0:
+        raise BadInputError("this is a tar archive. Unpack it and import the folder")
+    for magic, what in _NOT_TEXT.items():
+        if content.startswith(magic):
+            raise BadInputError(f"this is {what}")
+    return content
+
+
+def _as_utf8(content: bytes) -> bytes:
+    if wide := _wide_encoding(content):
+        try:
+            return content.decode(wide).encode()
+        except UnicodeDecodeError as error:
+            raise BadInputError(f"byte {error.start} is not {wide.upper()} text. Save the file as UTF-8") from None
+    content = content.removeprefix(codecs.BOM_UTF8)
+    if content.isascii():
+        return content
+    try:
+        _, whole = codecs.utf_8_decode(content, "strict", False)
+    except UnicodeDecodeError as error:
+        # Excel's plain "CSV" is Windows-1252 in the West. Runs of high bytes mean some other code page.
+        if not re.search(rb"[\x80-\xff]{2}|[\x81\x8d\x8f\x90\x9d]", content):
+            return content.decode("cp1252").encode()
+        line = content.count(b"\n", 0, error.start) + 1
+        raise BadInputError(f"line {line} is not UTF-8 text. Save the file as UTF-8") from None
+    # A file that was cut off may end inside a character.
+    return content[:whole]
+
+
+def _wide_encoding(content: bytes) -> str | None:
+    for mark, encoding in _WIDE_MARKS.items():
+        if content.startswith(mark):
+            return encoding
+    if re.match(rb"(?:[^\0]\0){2}", content):
+        return "utf-16-le"
+    return "utf-16-be" if re.match(rb"(?:\0[^\0]){2}", content) else None

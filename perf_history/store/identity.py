@@ -1,0 +1,49 @@
+"""Tells which rows hold measurements that are stored already.
+
+A measurement is its series, commit and outcome, never its file or timestamp: asv restamps whole rows.
+"""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from perf_history.store import tables
+from perf_history.store.schema import SERIES_COLUMNS
+
+IDENTITY_COLUMNS = [*SERIES_COLUMNS, "commit", "status", "value"]
+
+# 64-bit hashes: the chance that any of a million new rows is mistaken for one of a million stored is 1 in 10^7.
+_Keys = NDArray[np.uint64]
+
+
+def unseen(rows: pa.Table, stored: pa.Table, *, from_asv: bool) -> pa.Table:
+    """The `rows` that `stored` lacks.
+
+    Other formats may list one value twice because it was measured twice. asv holds one value per case and commit,
+    so there a repeat is a copied file. And its result files do not name their axes: a value may be stored under
+    names that `benchmarks.json` has since changed or dropped.
+    """
+    keys = _keys(rows)
+    fresh = ~pd.Index(keys).duplicated() if from_asv else np.ones(len(rows), bool)
+    if len(stored):
+        stored_keys = _keys(stored)
+        fresh &= ~pd.Index(keys).isin(stored_keys)
+        if from_asv and fresh.any():
+            unmatched = stored.filter(~pd.Index(stored_keys).isin(keys))
+            fresh &= ~pd.Index(_keys(_without_axis_names(rows))).isin(_keys(_without_axis_names(unmatched)))
+    return rows if fresh.all() else rows.filter(fresh)
+
+
+def _keys(rows: pa.Table) -> _Keys:
+    # asv has one word, null, for `failed` and `wrong`.
+    outcome = tables.map_texts(rows["status"], lambda status: "failed" if status == "wrong" else status)
+    frame = tables.to_frame(tables.with_column(rows, "status", outcome), IDENTITY_COLUMNS, categorical=True)
+    return np.asarray(pd.util.hash_pandas_object(frame, index=False), np.uint64)
+
+
+def _without_axis_names(rows: pa.Table) -> pa.Table:
+    values = tables.map_texts(rows["params"], lambda params: repr(sorted(map(repr, json.loads(params).values()))))
+    return tables.with_column(rows, "params", values)

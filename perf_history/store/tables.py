@@ -1,0 +1,120 @@
+"""Stored rows in memory: Arrow tables of `COMPACT_SCHEMA`, and the DataFrames made from them."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from perf_history.store.schema import COMPACT_SCHEMA, TEXT
+
+COLUMNS: list[str] = COMPACT_SCHEMA.names
+BANDWIDTH = "bandwidth_gbs"
+
+
+def from_columns(columns: Mapping[str, Any], length: int, names: Sequence[str] = COLUMNS) -> pa.Table:
+    """A table of the columns `names`. Those that `columns` lacks are null."""
+    schema = pa.schema([COMPACT_SCHEMA.field(name) for name in names])
+    arrays = [
+        columns[field.name].cast(field.type) if field.name in columns else pa.nulls(length, field.type)
+        for field in schema
+    ]
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def from_records(records: Sequence[Mapping[str, Any]]) -> pa.Table:
+    present = {name for record in records for name in record}
+    columns = {
+        name: pa.array([record.get(name) for record in records], COMPACT_SCHEMA.field(name).type) for name in present
+    }
+    return from_columns(columns, len(records))
+
+
+def concatenate(tables: Iterable[pa.Table], names: Sequence[str] = COLUMNS) -> pa.Table:
+    return pa.concat_tables([from_columns({}, 0, names), *tables])
+
+
+def with_column(table: pa.Table, name: str, values: Any) -> pa.Table:
+    field = COMPACT_SCHEMA.field(name)
+    return table.set_column(table.schema.get_field_index(name), field, values.cast(field.type))
+
+
+def texts_at(texts: Sequence[str | None], positions: Any) -> pa.Array:
+    """The column whose rows are `texts[position]`."""
+    return pa.array(texts, TEXT).take(positions)
+
+
+def repeated(text: str | None, length: int) -> pa.Array:
+    return texts_at([text], np.zeros(length, np.int32))
+
+
+def distinct(column: pa.ChunkedArray) -> list[str]:
+    """The texts of a column, in order of first appearance."""
+    texts: list[str] = pc.unique(column.combine_chunks()).cast(pa.string()).drop_null().to_pylist()
+    return texts
+
+
+def map_texts(column: pa.ChunkedArray, function: Callable[[str], Any], kind: pa.DataType = TEXT) -> pa.Array:
+    """Applies `function` once to each different text. Nulls stay null."""
+    whole = column.combine_chunks()
+    return pa.array([function(text) for text in whole.dictionary.to_pylist()], kind).take(whole.indices)
+
+
+def fill_texts(column: pa.ChunkedArray, fallback: pa.Array) -> pa.Array:
+    """`column`, with its nulls taken from the same rows of `fallback`."""
+    length = len(column)
+    positions = np.arange(length) + length * column.is_null().to_numpy()
+    return pa.concat_arrays([column.combine_chunks(), fallback]).take(positions)
+
+
+def is_among(column: pa.ChunkedArray, texts: Iterable[str]) -> pa.ChunkedArray:
+    wanted = pa.array(list(texts), pa.string())
+    masks = [pc.is_in(chunk.dictionary, wanted).take(chunk.indices).fill_null(False) for chunk in column.chunks]
+    return pa.chunked_array(masks, pa.bool_())
+
+
+def records(table: pa.Table) -> Iterator[dict[str, Any]]:
+    """The rows as plain dictionaries, made a few thousand at a time."""
+    for batch in table.to_batches(max_chunksize=10_000):
+        columns = [_to_list(column) for column in batch.columns]
+        yield from (dict(zip(batch.schema.names, row, strict=True)) for row in zip(*columns, strict=True))
+
+
+def _to_list(column: pa.Array) -> list[Any]:
+    if column.null_count == len(column):
+        return [None] * len(column)
+    if pa.types.is_timestamp(column.type):
+        column = column.dictionary_encode()
+    if not pa.types.is_dictionary(column.type):
+        return list(column.to_pylist())
+    values = [*column.dictionary.to_pylist(), None]
+    return [values[index] for index in column.indices.fill_null(-1).to_numpy().tolist()]
+
+
+def stored_columns(names: Sequence[str]) -> list[str]:
+    """The stored columns that `to_frame` needs to make the columns `names`."""
+    needed = [part for name in names for part in (["bytes_moved", "value"] if name == BANDWIDTH else [name])]
+    return list(dict.fromkeys(needed))
+
+
+def to_frame(table: pa.Table, names: Sequence[str], *, categorical: bool = False) -> pd.DataFrame:
+    return pd.DataFrame({name: _series(table, name, categorical) for name in names}, copy=False)
+
+
+def _series(table: pa.Table, name: str, categorical: bool) -> Any:
+    if name == BANDWIDTH:
+        return table["bytes_moved"].to_pandas() / table["value"].to_pandas() / 1e9
+    column = table[name]
+    if column.type == pa.int64():
+        return column.cast(pa.float64(), safe=False).to_pandas().copy()
+    if column.type != TEXT:
+        # Arrow may hand out a read-only view, which callers could not assign to.
+        return column.to_pandas().copy()
+    if not categorical:
+        return column.cast(pa.large_string()).to_pandas()
+    whole = column.combine_chunks()
+    texts = sorted(pc.unique(whole).cast(pa.string()).drop_null().to_pylist())
+    codes = pc.index_in(whole.dictionary, pa.array(texts, pa.string())).take(whole.indices).fill_null(-1)
+    return pd.Categorical.from_codes(codes.to_numpy(), pd.Index(texts, dtype=str), validate=False)

@@ -1,0 +1,87 @@
+"""Keeps the store and asv's `results_dir` in step, as two views of the same numbers."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from perf_history.formats.asv import writing
+from perf_history.formats.asv.catalog import CATALOG_FILE
+from perf_history.formats.asv.reading import TreeReader, result_files
+from perf_history.formats.source import BadInputError, Findings
+from perf_history.store import tables
+from perf_history.workflows.intake import Ledger, intake_into, ledger_key, stamps
+from perf_history.workflows.project import Project
+
+_FILE_COLUMNS = ["machine", "env", "commit"]
+_CASE_COLUMNS = ["benchmark", "params", "unit", "benchmark_version"]
+_EXPORTED_COLUMNS = [
+    *_FILE_COLUMNS,
+    *_CASE_COLUMNS,
+    *("commit_date", "measured_at", "status", "value", "samples", "calls_per_sample"),
+]
+
+
+def take_in_asv_results(project: Project) -> list[str]:
+    """Stores whatever plain asv has written that the store lacks. Returns a message for each unreadable file."""
+    results_dir = project.settings.results_dir
+    if not project.takes_in_asv_results or not results_dir.is_dir():
+        return []
+    findings = Findings()
+    ledger, paths = Ledger(project.store, results_dir), result_files(results_dir)
+    current, taken_in = stamps(paths), ledger.taken_in()
+    reader = TreeReader(results_dir, findings)
+    for folder in dict.fromkeys(path.parent for path in paths):
+        reader.machine_in(folder)
+    if changed := [path for path in paths if current.get(ledger_key(path)) != taken_in.get(ledger_key(path), "")]:
+        with intake_into(project) as intake:
+            for rows in reader.tables(changed):
+                intake.add(rows, from_asv=True)
+        incomplete = set(map(ledger_key, reader.incomplete))
+        ledger.save({key: stamp for key, stamp in current.items() if key not in incomplete})
+    return findings.problems
+
+
+def export_to_asv(
+    project: Project, commits: Sequence[str], machine: str, env: str, benchmarks: Sequence[Mapping[str, Any]] = ()
+) -> list[str]:
+    """Merges these commits' stored rows into `results_dir`, and asv's descriptions of `benchmarks` into its list.
+
+    Returns a message for whatever could not be written, such as a damaged file, which is left as it is.
+    """
+    findings = Findings()
+    with writing.locked(project.settings.results_dir):
+        # A value of plain asv's that this overwrites must be in the store by then.
+        take_in_asv_results(project)
+        rows = project.store.table(_EXPORTED_COLUMNS, commits)
+        rows = rows.filter(pc.and_(tables.is_among(rows["machine"], [machine]), tables.is_among(rows["env"], [env])))
+        write_results(project.settings.results_dir, rows, findings, benchmarks)
+    return findings.problems
+
+
+def write_results(
+    results_dir: Path, rows: pa.Table, findings: Findings, benchmarks: Sequence[Mapping[str, Any]] = ()
+) -> int:
+    """Merges rows into a results folder whose lock the caller holds. Returns how many asv now has."""
+    try:
+        writer = writing.TreeWriter(results_dir, findings)
+    except BadInputError as error:
+        findings.problem(results_dir / CATALOG_FILE, f"{error}. Nothing was exported to asv")
+        return 0
+    rows = rows.select(_EXPORTED_COLUMNS).combine_chunks()
+    keys = tables.to_frame(rows, [*_FILE_COLUMNS, *_CASE_COLUMNS, "commit_date", "measured_at"], categorical=True)
+    newest = keys.sort_values(["commit_date", "measured_at"], na_position="first").drop_duplicates(
+        _CASE_COLUMNS, keep="last"
+    )
+    writer.describe(tables.records(rows.select(_CASE_COLUMNS).take(np.asarray(newest.index))), benchmarks)
+    several_envs = keys.groupby("machine", observed=True)["env"].nunique() > 1
+    by_file = rows.take(np.asarray(keys.sort_values(_FILE_COLUMNS, kind="stable").index))
+    for (machine, _, _), group in itertools.groupby(
+        tables.records(by_file), key=lambda row: [row[name] for name in _FILE_COLUMNS]
+    ):
+        writer.write(list(group), name_env=bool(several_envs[machine]))
+    return writer.written

@@ -1,0 +1,167 @@
+"""Adds outside rows to the store: completes them, and leaves out what is stored already."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from perf_history import atomic
+from perf_history.formats.source import BadInputError
+from perf_history.git import Commit, Repository
+from perf_history.store import tables
+from perf_history.store.folder import Store
+from perf_history.store.identity import IDENTITY_COLUMNS, unseen
+from perf_history.store.schema import COMPACT_SCHEMA, new_run_id
+from perf_history.workflows.project import Project
+
+# The env of a format that has no such thing: the one that our own runs use, so that both make one series.
+DEFAULT_ENV = "host"
+_ROWS_PER_FILE = 250_000
+_TIMESTAMP = COMPACT_SCHEMA.field("commit_date").type
+
+
+class Intake:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._pending: list[pa.Table] = []
+        self._pending_by_commit: dict[str, list[pa.Table]] = {}
+        self._stored_commits = set(tables.distinct(project.store.table(["commit"])["commit"]))
+        self._clock = datetime.now(UTC)
+        self.run_id = new_run_id()
+        self.read = self.added = self.added_values = 0
+
+    def add(self, rows: pa.Table, *, from_asv: bool) -> None:
+        for column in ("commit", "machine"):
+            if rows[column].null_count:
+                raise BadInputError(f"it does not say which {column} was measured. Give one with --{column}")
+        rows = self._completed(rows)
+        commits = tables.distinct(rows["commit"])
+        fresh = unseen(rows, self._known(commits), from_asv=from_asv)
+        self.read += len(rows)
+        if len(fresh):
+            self.added += len(fresh)
+            self.added_values += len(fresh) - fresh["value"].null_count
+            self._pending.append(fresh)
+            for commit in commits:
+                self._pending_by_commit.setdefault(commit, []).append(fresh)
+        if sum(map(len, self._pending)) >= _ROWS_PER_FILE:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._pending:
+            self._project.store.add_table(tables.concatenate(self._pending), self.run_id)
+            self._stored_commits.update(self._pending_by_commit)
+            self._pending, self._pending_by_commit = [], {}
+
+    def _known(self, commits: list[str]) -> pa.Table:
+        pending = {id(rows): rows for commit in commits for rows in self._pending_by_commit.get(commit, [])}
+        known = [rows.select(IDENTITY_COLUMNS) for rows in pending.values()]
+        if stored := [commit for commit in commits if commit in self._stored_commits]:
+            known.append(self._project.store.table(IDENTITY_COLUMNS, stored))
+        return tables.concatenate(known, IDENTITY_COLUMNS)
+
+    @cached_property
+    def _repository(self) -> Repository | None:
+        return self._project.repository_if_any()
+
+    def _completed(self, rows: pa.Table) -> pa.Table:
+        names = tables.distinct(rows["commit"])
+        found = self._look_up(names)
+        # Where neither git nor the file has a date, the order of importing is all that orders the commits.
+        arrival = {name: self._clock + timedelta(milliseconds=index) for index, name in enumerate(names)}
+        self._clock += timedelta(milliseconds=len(names))
+        commit = rows["commit"]
+        subjects = tables.map_texts(commit, lambda name: found[name].subject if name in found else None)
+        git_dates = tables.map_texts(commit, lambda name: found[name].date if name in found else None, _TIMESTAMP)
+        dates = pc.coalesce(git_dates, rows["commit_date"])
+        undated = pc.if_else(dates.is_null(), tables.map_texts(commit, arrival.get, _TIMESTAMP), None)
+        columns = {
+            "commit": tables.map_texts(commit, lambda name: found[name].hash if name in found else name),
+            "commit_subject": tables.fill_texts(rows["commit_subject"], subjects),
+            "commit_date": dates,
+            "measured_at": pc.coalesce(rows["measured_at"], undated),
+            "env": tables.fill_texts(rows["env"], tables.repeated(DEFAULT_ENV, len(rows))),
+            "run_id": tables.fill_texts(rows["run_id"], tables.repeated(self.run_id, len(rows))),
+            "origin": tables.repeated("import", len(rows)),
+            "full_suite": pa.repeat(False, len(rows)),
+        }
+        for name, values in columns.items():
+            rows = tables.with_column(rows, name, values)
+        return rows
+
+    def _look_up(self, names: list[str]) -> dict[str, Commit]:
+        """The commits that git knows by these full or shortened hashes."""
+        known = self._repository.known(name.lower() for name in names) if self._repository else {}
+        by_prefix = {
+            full_hash[:length]: commit for length in set(map(len, names)) for full_hash, commit in known.items()
+        }
+        matches = {name: by_prefix[name.lower()] for name in names if len(name) >= 4 and name.lower() in by_prefix}
+        for name in names:
+            if self._repository and name not in matches and _is_short_hash(name):
+                _refuse_if_ambiguous(self._repository, name)
+        return matches
+
+
+def _is_short_hash(name: str) -> bool:
+    return 4 <= len(name) <= 8 and set(name) <= set("0123456789abcdef")
+
+
+def _refuse_if_ambiguous(repository: Repository, name: str) -> None:
+    candidates = repository.known(repository.text("rev-parse", f"--disambiguate={name}").split())
+    if len(candidates) > 1:
+        raise BadInputError(f"{name} fits several commits: {', '.join(candidates)}. Give more digits")
+
+
+@contextmanager
+def intake_into(project: Project) -> Iterator[Intake]:
+    with project.store.importing():
+        intake = Intake(project)
+        yield intake
+        intake.flush()
+
+
+class Ledger:
+    """Remembers which files of a results folder the store holds in full, to spare reading them again.
+
+    It is derived: without it, every file is read, and adds nothing.
+    """
+
+    def __init__(self, store: Store, results_dir: Path) -> None:
+        self._store = store
+        name = hashlib.sha256(os.fsencode(results_dir.resolve())).hexdigest()[:16]
+        self._path = store.cache / f"asv-{name}.json"
+
+    def taken_in(self) -> dict[str, str]:
+        """Each file's `stamps` entry. Forgets all when a file of the store has gone or changed."""
+        with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+            saved = json.loads(self._path.read_bytes())
+            if saved["runs"].items() <= self._run_sizes().items():
+                return dict(saved["files"])
+        return {}
+
+    def save(self, stamps: Mapping[str, str]) -> None:
+        atomic.write_text(self._path, json.dumps({"runs": self._run_sizes(), "files": stamps}))
+
+    def _run_sizes(self) -> dict[str, int]:
+        return {name: stamp.size for name, stamp in self._store.run_files().items()}
+
+
+def ledger_key(path: Path) -> str:
+    return "/".join(path.parts[-2:])
+
+
+def stamps(paths: list[Path]) -> dict[str, str]:
+    """Take them before reading, so that a file that changes meanwhile is read again next time."""
+    found = {}
+    for path in paths:
+        with suppress(OSError):
+            status = path.stat()
+            found[ledger_key(path)] = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return found
