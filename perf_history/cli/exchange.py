@@ -1,3 +1,78 @@
+"""`import` and `export`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from perf_history.cli.options import Config, Json, Machine, Select, StoreFolder
+from perf_history.errors import ExitCode, UserError
+from perf_history.report.text import count, note, print_json, printable
+from perf_history.selection import Selection
+
 app = typer.Typer()
+
+
+@app.command("import")
+def import_(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Result files, or folders of them.")],
+    commit: Annotated[
+        str | None, typer.Option("--commit", metavar="REV", help="The commit, for files that do not name one.")
+    ] = None,
+    machine: Annotated[
+        str | None, typer.Option("--machine", metavar="NAME", help="The machine, for files that do not name one.")
+    ] = None,
+    select: Select = None,
+    config: Config = None,
+    store: StoreFolder = None,
+    as_json: Json = False,
+) -> None:
+    """Add results from asv, JSONL, pytest-benchmark, Google Benchmark, nvbench or CSV to the store."""
+    from perf_history.workflows.importing import import_paths
+    from perf_history.workflows.project import Project
+
+    result = import_paths(Project.open(config, store), paths, commit, machine, Selection(select))
+    _finish([*result.notes, *result.problems], asdict(result) if as_json else str(result), bool(result.problems))
+
+
+@app.command()
+def export(
+    format_name: Annotated[
+        str | None,
+        typer.Option("--format", metavar="csv|jsonl|asv", help="Default: by the suffix of --out, or csv on stdout."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", metavar="PATH", help="A file; for asv, a folder. Default: stdout.")
+    ] = None,
+    commits: Annotated[
+        list[str] | None, typer.Option("--commit", metavar="REV", help="Only this commit. May be repeated.")
+    ] = None,
+    machine: Machine = None,
+    select: Select = None,
+    config: Config = None,
+    store: StoreFolder = None,
+    as_json: Json = False,
+) -> None:
+    """Write stored results as CSV, TileKernels-style JSONL or an asv results folder."""
+    from perf_history.workflows.exporting import export_rows
+    from perf_history.workflows.project import Project
+
+    out = None if out == Path("-") else out
+    if as_json and out is None:
+        raise UserError("--json prints a summary where the export would go. Give --out too, or use --format jsonl.")
+    result = export_rows(Project.open(config, store), format_name, out, commits or [], machine, Selection(select))
+    summary = f"Exported {count(result.rows_written, 'row')} to {out}."
+    if result.rows_written < result.rows_selected:
+        summary += f" {result.rows_selected:,} were selected; asv holds one per case and commit."
+    _finish(result.problems, asdict(result) if as_json else summary if out else None, bool(result.problems))
+
+
+def _finish(messages: list[str], output: dict[str, object] | str | None, incomplete: bool) -> None:
+    for message in messages:
+        note(message)
+    if isinstance(output, dict):
+        print_json(output)
+    elif output:
+        print(printable(output))
+    raise typer.Exit(ExitCode.INCOMPLETE if incomplete else ExitCode.OK)

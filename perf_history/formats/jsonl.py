@@ -72,7 +72,7 @@ _DECODER = json.JSONDecoder(parse_float=Decimal, object_pairs_hook=_without_repe
 def _entries(source: Source) -> Iterator[tuple[str, Any]]:
     """Lines, which are parsed one by one so that a bad one costs only itself; or what jq made of them."""
     if source.head.startswith("["):
-        yield from ((f"entry {number}", entry) for number, entry in enumerate(source.document, start=1))
+        yield from records.numbered("entry", source.document)
         return
     indented: list[str] = []
     for number, line in enumerate(source.lines(), start=1):
@@ -89,9 +89,7 @@ def _entries(source: Source) -> Iterator[tuple[str, Any]]:
 
 
 def _record(entry: Any) -> Record | None:
-    entry = parse_json(entry.removesuffix(","), _DECODER) if isinstance(entry, str) else entry
-    if not isinstance(entry, dict):
-        raise BadInputError("expected a JSON object")
+    entry = records.as_object(parse_json(entry.removesuffix(","), _DECODER) if isinstance(entry, str) else entry)
     entry = _without_repeats((key.strip().lower(), value) for key, value in entry.items())
     kernel, operation = text_at(entry, "kernel"), text_at(entry, "operation") or ""
     params = {} if entry.get("params") is None else entry["params"]

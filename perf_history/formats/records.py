@@ -103,6 +103,37 @@ def representative(repeats: Sequence[Record]) -> Record:
     return min(repeats, key=lambda row: row["status"] == "skipped")
 
 
+def checked_samples(rounds: list[Any]) -> list[list[float]]:
+    try:
+        checked: list[list[float]] = pa.array(rounds, pa.list_(pa.float64())).to_pylist()
+    except (pa.ArrowInvalid, TypeError, OverflowError):
+        raise BadInputError("the samples are not lists of numbers") from None
+    return [[sample for sample in round_ if sample is not None] for round_ in checked if round_]
+
+
+def numbered(noun: str, items: Iterable[_Item]) -> Iterator[tuple[str, _Item]]:
+    return ((f"{noun} {number}", item) for number, item in enumerate(items, start=1))
+
+
+def listed_benchmarks(document: Any) -> list[Any] | None:
+    """The list that pytest-benchmark, Google Benchmark and nvbench all keep under `benchmarks`."""
+    benchmarks = document.get("benchmarks") if isinstance(document, dict) else None
+    return benchmarks if isinstance(benchmarks, list) else None
+
+
+def as_object(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise BadInputError(f"expected a JSON object, not {value!r:.40}")
+    return value
+
+
+def list_at(container: Mapping[str, Any], key: str) -> list[Any]:
+    value = container.get(key) or []
+    if not isinstance(value, list):
+        raise BadInputError(f"{key} is not a list")
+    return value
+
+
 def object_at(container: Any, key: str) -> dict[str, Any]:
     """The JSON object under `key`; empty where there is none."""
     value = container.get(key) if isinstance(container, dict) else None

@@ -1,12 +1,15 @@
-"""The formats that can be read. A new one is a module with the two functions of `Reader`, listed here."""
+"""The known formats. A new one is a module with the two functions of `Reader`, listed here."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TextIO
 
 import pyarrow as pa
 
-from perf_history.formats import jsonl
+from perf_history.formats import google_benchmark, jsonl, nvbench, pytest_benchmark
 from perf_history.formats.asv import reading as asv
+from perf_history.formats.csv import reading as csv_reading
+from perf_history.formats.csv import writing as csv_writing
 from perf_history.formats.source import BadInputError, Findings, Source
 
 
@@ -18,7 +21,16 @@ class Reader(Protocol):
 
 
 # Those that go by the first lines come before those that parse the whole file as JSON.
-READERS: dict[str, Reader] = {"jsonl": jsonl, "asv": asv}
+READERS: dict[str, Reader] = {
+    "jsonl": jsonl,
+    "csv": csv_reading,
+    "asv": asv,
+    "nvbench": nvbench,
+    "pytest-benchmark": pytest_benchmark,
+    "google-benchmark": google_benchmark,
+}
+# The formats that are one text file. asv's is a folder.
+WRITERS: dict[str, Callable[[pa.Table, TextIO], None]] = {"csv": csv_writing.write, "jsonl": jsonl.write}
 
 
 def read_file(path: Path, findings: Findings) -> tuple[str, pa.Table]:

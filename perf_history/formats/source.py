@@ -49,6 +49,8 @@ class Findings:
 
     problems: list[str] = field(default_factory=list)  # each means that something was left out
     notes: list[str] = field(default_factory=list)
+    # A file that names no timed device may still name its host, which serves unless the user names a machine.
+    likely_machine: str | None = None
 
     def problem(self, path: Path, cause: object) -> None:
         self.problems.append(f"{path}: {str(cause).rstrip('.')}.")

@@ -14,7 +14,7 @@ from perf_history.formats.asv.catalog import CATALOG_FILE
 from perf_history.formats.asv.reading import TreeReader, result_files
 from perf_history.formats.source import BadInputError, Findings
 from perf_history.store import tables
-from perf_history.workflows.intake import Ledger, intake_into, ledger_key, stamps
+from perf_history.workflows.intake import Ledger, intake_into
 from perf_history.workflows.project import Project
 
 _FILE_COLUMNS = ["machine", "env", "commit"]
@@ -32,17 +32,15 @@ def take_in_asv_results(project: Project) -> list[str]:
     if not project.takes_in_asv_results or not results_dir.is_dir():
         return []
     findings = Findings()
-    ledger, paths = Ledger(project.store, results_dir), result_files(results_dir)
-    current, taken_in = stamps(paths), ledger.taken_in()
-    reader = TreeReader(results_dir, findings)
+    paths = result_files(results_dir)
+    ledger, reader = Ledger(project.store, results_dir, paths), TreeReader(results_dir, findings)
     for folder in dict.fromkeys(path.parent for path in paths):
         reader.machine_in(folder)
-    if changed := [path for path in paths if current.get(ledger_key(path)) != taken_in.get(ledger_key(path), "")]:
+    if changed := ledger.changed():
         with intake_into(project) as intake:
             for rows in reader.tables(changed):
                 intake.add(rows, from_asv=True)
-        incomplete = set(map(ledger_key, reader.incomplete))
-        ledger.save({key: stamp for key, stamp in current.items() if key not in incomplete})
+        ledger.save(reader.incomplete)
     return findings.problems
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -130,38 +130,36 @@ def intake_into(project: Project) -> Iterator[Intake]:
 class Ledger:
     """Remembers which files of a results folder the store holds in full, to spare reading them again.
 
-    It is derived: without it, every file is read, and adds nothing.
+    It is derived: without it, every file is read, and adds nothing. Open it before reading `paths`, so that a file
+    that changes meanwhile is read again next time.
     """
 
-    def __init__(self, store: Store, results_dir: Path) -> None:
+    def __init__(self, store: Store, results_dir: Path, paths: Iterable[Path]) -> None:
         self._store = store
         name = hashlib.sha256(os.fsencode(results_dir.resolve())).hexdigest()[:16]
         self._path = store.cache / f"asv-{name}.json"
+        self._stamps = {path: _stamp(path) for path in paths}
 
-    def taken_in(self) -> dict[str, str]:
-        """Each file's `stamps` entry. Forgets all when a file of the store has gone or changed."""
+    def changed(self) -> list[Path]:
+        """All of them, once a file of the store has gone or changed."""
+        taken_in = set()
         with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             saved = json.loads(self._path.read_bytes())
             if saved["runs"].items() <= self._run_sizes().items():
-                return dict(saved["files"])
-        return {}
+                taken_in = set(saved["files"])
+        return [path for path, stamp in self._stamps.items() if stamp not in taken_in]
 
-    def save(self, stamps: Mapping[str, str]) -> None:
+    def save(self, incomplete: Container[Path]) -> None:
+        stamps = [stamp for path, stamp in self._stamps.items() if stamp and path not in incomplete]
         atomic.write_text(self._path, json.dumps({"runs": self._run_sizes(), "files": stamps}))
 
     def _run_sizes(self) -> dict[str, int]:
         return {name: stamp.size for name, stamp in self._store.run_files().items()}
 
 
-def ledger_key(path: Path) -> str:
-    return "/".join(path.parts[-2:])
-
-
-def stamps(paths: list[Path]) -> dict[str, str]:
-    """Take them before reading, so that a file that changes meanwhile is read again next time."""
-    found = {}
-    for path in paths:
-        with suppress(OSError):
-            status = path.stat()
-            found[ledger_key(path)] = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    return found
+def _stamp(path: Path) -> str | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return f"{'/'.join(path.parts[-2:])} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

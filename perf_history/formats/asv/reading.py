@@ -89,6 +89,7 @@ class TreeReader:
         self._latest: dict[str, tuple[Any, list[int]]] = {}
         self._machines: dict[Path, str | None] = {}
         self.incomplete: set[Path] = set()
+        self.files_read = 0
         self._catalog: Catalog | None = None
         try:
             self._catalog = Catalog.read(results_dir)
@@ -105,6 +106,7 @@ class TreeReader:
                 for block in self.blocks(Source(path)):
                     blocks.append(block)
                     held += len(block.values) + len(block.samples.values) // 8
+                self.files_read += 1
             except BadInputError as error:
                 self._report(path, error)
             if held >= _BATCH_NUMBERS:

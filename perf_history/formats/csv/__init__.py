@@ -1,0 +1,1 @@
+"""CSV, as we export it and as people keep it in spreadsheets."""

@@ -1,0 +1,14 @@
+"""Keeps a spreadsheet from running a cell's text as a formula."""
+
+import re
+
+# Leading quotes count too, so that guarding can be undone exactly.
+_FORMULA = re.compile(r"[\s']*[=+\-@\uff1d\uff0b\uff0d\uff20]|'*[\t\r]")
+
+
+def guarded(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unguarded(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text

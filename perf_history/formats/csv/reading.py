@@ -1,0 +1,199 @@
+"""Reads a sheet with one measurement per row."""
+
+import csv
+import itertools
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+import pyarrow as pa
+
+from perf_history.formats import records
+from perf_history.formats.csv.cells import unguarded
+from perf_history.formats.csv.header import Header, find_header
+from perf_history.formats.dates import day_comes_first, parse_date
+from perf_history.formats.numbers import NumberStyle, finite_float, whole_number
+from perf_history.formats.records import Record
+from perf_history.formats.source import BadInputError, Findings, Source, parse_json
+from perf_history.params import decode_repr
+from perf_history.store import tables, units
+
+_DATES = ("commit_date", "measured_at")
+_NUMBERS = ("bytes_moved", "flops", "ceiling_gbs", "host_cost_s", "peak_memory_bytes")
+_JSON_OBJECTS = ("toolchain", "conditions")
+_TEXTS = ("run_id", "commit", "commit_subject", "machine", "env", "benchmark_version", "method", "kernel_hash", "host")
+_NO_VALUE = {"", "-", "--", "\u2013", "\u2014", "n/a", "#n/a", "na", "null", "none"}
+_STATUS_WORDS = {"pass": "ok", "passed": "ok", "success": "ok", "fail": "failed", "error": "failed", "skip": "skipped"}
+# The rows that settle how a sheet writes its numbers and dates.
+_ROWS_SAMPLED = 20_000
+
+
+def recognises(source: Source) -> bool:
+    return not re.match(r'\{|\[\s*($|[\[\]{"\d])', source.head)
+
+
+def read(source: Source, findings: Findings) -> pa.Table:
+    header = find_header(source)
+    if header.parameters:
+        findings.notes.append(f"{source.path}: read as parameters: {', '.join(header.parameters)}.")
+    if header.ignored:
+        findings.notes.append(f"{source.path}: columns not read: {', '.join(header.ignored)}.")
+    sample = [row for _, row in itertools.islice(_rows(source, header), _ROWS_SAMPLED) if isinstance(row, list)]
+    return records.table_of(source.path, _rows(source, header), _Sheet(header, sample).record, findings)
+
+
+def _rows(source: Source, header: Header) -> Iterator[tuple[str, list[str] | csv.Error]]:
+    lines = itertools.islice(source.lines(), header.line, None)
+    reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=not header.is_export, strict=True)
+    while True:
+        place = f"line {header.line + reader.line_num + 1}"
+        try:
+            row = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            yield place, error
+            continue
+        cells = [cell.strip("\ufeff\x1a \t\xa0") for cell in row]
+        filled = list(filter(None, cells))
+        is_remark = len(filled) == 1 and filled[0].startswith("#")
+        # Sheets that were joined repeat their header.
+        if filled and cells[: len(header.titles)] != header.titles and not is_remark:
+            yield place, row
+
+
+class _Sheet:
+    def __init__(self, header: Header, sample: list[list[str]]) -> None:
+        self._header = header
+
+        def column(*roles: str) -> list[str]:
+            positions = [header.roles[role] for role in roles if role in header.roles]
+            return [row[position].strip() for row in sample for position in positions if position < len(row)]
+
+        # Spreadsheets separate with semicolons where the comma is the decimal mark.
+        usual_marks = ".," if header.delimiter == ";" else "."
+        self._numbers = NumberStyle.shown_by(column("value", tables.BANDWIDTH, *_NUMBERS), usual_marks)
+        self._day_first = day_comes_first(column(*_DATES))
+
+    def record(self, row: list[str] | csv.Error) -> Record | None:
+        if isinstance(row, csv.Error):
+            raise BadInputError(f"a quote is misplaced or not closed ({row})")
+        cells = self._cells(row)
+        status = cells.get("status", "").lower()
+        status = _STATUS_WORDS.get(status, status)
+        if cells["value"].lower() in _NO_VALUE and not status:
+            return None
+        number, unit = self._quantity(cells)
+        columns: dict[str, Any] = {name: cells.get(name) or None for name in _TEXTS}
+        if re.fullmatch(r"\d([.,]\d+)?E\+\d+", columns["commit"] or ""):
+            raise BadInputError(f"a spreadsheet has made the commit a number, {columns['commit']}. Format it as text")
+        columns |= {name: parse_date(cells.get(name), self._day_first) for name in _DATES}
+        columns |= {name: finite_float(self._number(cells, name), name) for name in _NUMBERS}
+        columns |= {name: cells[name] for name in _JSON_OBJECTS if cells.get(name) and _json_object(cells[name], name)}
+        record = records.measurement(
+            cells["benchmark"],
+            _listed_params(cells["params"]) if cells.get("params") else self._params(row),
+            number,
+            unit,
+            status=status,
+            reason=cells.get("reason") or None,
+            calls_per_sample=whole_number(self._number(cells, "calls_per_sample"), "calls_per_sample"),
+            samples=_samples(cells.get("samples", ""), unit),
+            jsonl_identity=_jsonl_identity(cells.get("jsonl_identity", "")),
+            **columns,
+        )
+        return records.bytes_at(float(self._number(cells, tables.BANDWIDTH) or 0) * 1e9, record)
+
+    def _cells(self, row: list[str]) -> dict[str, str]:
+        header, width = self._header, len(self._header.titles)
+        if len(row) <= max([*header.roles.values(), *header.parameters.values()]):
+            raise BadInputError(f"it has {len(row)} of the header's {width} cells. Is it cut off?")
+        if any(cell.strip("\x1a \t") for cell in row[width:]):
+            raise BadInputError(
+                f"it has more than the header's {width} cells. Quote any that holds {header.delimiter!r}"
+            )
+        cells = {role: unguarded(row[position]) for role, position in header.roles.items()}
+        # Spaces that we exported are part of the name.
+        return cells if header.is_export else {role: cell.strip() for role, cell in cells.items()}
+
+    def _quantity(self, cells: dict[str, str]) -> tuple[Decimal | None, str]:
+        text = cells["value"].strip()
+        number, own_unit = (None, None) if text.lower() in _NO_VALUE else self._numbers.quantity(text)
+        unit = own_unit or cells.get("unit") or self._header.unit
+        if own_unit and units.time_power(own_unit) is None and (cells.get("unit") or self._header.unit or unit) != unit:
+            raise BadInputError(f"{text!r:.60} is not in the column's unit, {cells.get('unit') or self._header.unit}")
+        if self._header.is_time and number is not None and units.time_power(unit or "") is None:
+            title = self._header.titles[self._header.roles["value"]]
+            what = f"is in {unit!r:.40}, which is no unit of time" if unit else "has no unit"
+            raise BadInputError(f"the time {text!r:.60} {what}. Put s, ms, us or ns after it or after {title!r}")
+        return number, unit or units.unit_from_name(cells["benchmark"])
+
+    def _number(self, cells: dict[str, str], name: str) -> Decimal | None:
+        text = cells.get(name, "")
+        return None if text.lower() in _NO_VALUE else self._numbers.quantity(text)[0]
+
+    def _params(self, row: list[str]) -> dict[str, Any]:
+        cells = {name: unguarded(row[position].strip()) for name, position in self._header.parameters.items()}
+        return {name: self._parameter(text) for name, text in cells.items() if text}
+
+    def _parameter(self, text: str) -> Any:
+        """A spreadsheet may show 4096 as `4,096` or `4096.00`; `64,64` in a comma-separated file is a shape."""
+        if text.lower() in ("true", "false"):
+            return text.lower() == "true"
+        is_shape = re.fullmatch(r"\d+,(\d\d?|\d{4,})", text) and "," not in self._numbers.decimal_marks
+        if not is_shape and re.fullmatch(r"[-+\u2212]?(0|[1-9][\d\s'\u2019]*)([.,]\d+)*([eE][-+]?\d\d?)?", text):
+            try:
+                number = self._numbers.quantity(text)[0]
+            except BadInputError:
+                if re.fullmatch(r"\d+[.,]\d{3}", text):
+                    raise
+                return text
+            return int(number) if number == number.to_integral_value() else float(number)
+        return _literal(text)
+
+
+def _literal(text: str) -> Any:
+    return decode_repr(text) if text[:1] in "'\"([{-0123456789" or text in ("True", "False", "None") else text
+
+
+@lru_cache(maxsize=4096)
+def _listed_params(text: str) -> dict[str, Any]:
+    """A JSON object, as pandas prints one, or `hidden=4096, num_tokens=512`."""
+    if text.startswith("{"):
+        return _json_object(text, "params")
+    pairs = [pair.partition("=") for pair in re.split(r"[,; ]\s*(?=\w+\s*=)", text.strip(",; "))]
+    if not all(name.strip() and sign for name, sign, _ in pairs):
+        raise BadInputError(f'params {text!r:.60} should look like hidden=4096,hc=4 or {{"hidden": 4096, "hc": 4}}')
+    return {name.strip(): _literal(value.strip(",; ")) for name, _, value in pairs}
+
+
+def _json_object(text: str, name: str) -> dict[str, Any]:
+    try:
+        parsed = parse_json(text)
+    except BadInputError:
+        parsed = decode_repr(text)
+    if not isinstance(parsed, dict):
+        raise BadInputError(f"{name} is not a JSON object: {text!r:.60}")
+    return parsed
+
+
+def _jsonl_identity(text: str) -> str | None:
+    identity = _json_object(text, "jsonl_identity") if text else {}
+    kinds = {"kernel": str, "operation": str, "params": dict}
+    if not all(isinstance(identity.get(key, kind()), kind) for key, kind in kinds.items()):
+        raise BadInputError("jsonl_identity should hold a kernel, an operation and an object of params")
+    return text or None
+
+
+def _samples(text: str, unit: str) -> list[list[float]] | None:
+    """A plain number under `samples` is a count of them."""
+    if not text.startswith("["):
+        return None
+    try:
+        listed = parse_json(text)
+    except BadInputError:
+        raise BadInputError("samples is not a JSON list. A spreadsheet cuts long cells: delete the column") from None
+    rounds = records.checked_samples(listed if all(isinstance(item, list) for item in listed) else [listed])
+    return [[sample / units.per_second(unit) for sample in round_] for round_ in rounds] or None

@@ -1,0 +1,40 @@
+"""Writes every stored column as CSV."""
+
+import csv
+import json
+from datetime import datetime
+from typing import Any, TextIO
+
+import pyarrow as pa
+
+from perf_history.formats.csv.cells import guarded
+from perf_history.store import tables
+from perf_history.store.schema import TEXT
+
+_LEADING = ["run_id", "commit", "commit_date", "machine", "env", "benchmark", "params", "value", "unit", "status"]
+COLUMNS = [
+    *_LEADING,
+    tables.BANDWIDTH,
+    *(name for name in tables.COLUMNS if name not in (*_LEADING, "samples")),
+    "samples",
+]
+
+
+def write(table: pa.Table, file: TextIO) -> None:
+    texts = {field.name for field in table.schema if field.type == TEXT}
+    # Without the mark, Excel reads anything beyond ASCII in the local code page.
+    if not all(text.isascii() for name in texts for text in tables.distinct(table[name])):
+        file.write("\ufeff")
+    for name in texts:
+        table = tables.with_column(table, name, tables.map_texts(table[name], guarded))
+    writer = csv.writer(file)
+    writer.writerow(COLUMNS)
+    for row in tables.records(table):
+        row[tables.BANDWIDTH] = row["bytes_moved"] / row["value"] / 1e9 if row["bytes_moved"] and row["value"] else None
+        writer.writerow([_cell(row[name]) for name in COLUMNS])
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return json.dumps(value, separators=(",", ":")) if isinstance(value, list) else value

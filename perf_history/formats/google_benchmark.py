@@ -1,0 +1,109 @@
+"""The JSON of Google Benchmark's `--benchmark_out`, in the old layout and the new."""
+
+import re
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+
+from perf_history.formats import records
+from perf_history.formats.dates import date_if_readable
+from perf_history.formats.numbers import finite_float, json_number, whole_number
+from perf_history.formats.records import Record, object_at, text_at
+from perf_history.formats.source import BadInputError, Findings, Source
+from perf_history.params import decode_repr
+from perf_history.store import units
+
+_ARGUMENT = re.compile(r"(?:([^:]+):)?(-?(?:0|[1-9]\d*)(?:\.\d+)?)")
+# These say how long to measure, not what.
+_EFFORT = ("iterations", "repeats", "min_time", "min_warmup_time")
+_OLD_AGGREGATE = re.compile(r"(.+)_(mean|median|stddev|cv|BigO|RMS)", re.DOTALL)
+
+
+@dataclass
+class _Run:
+    name: str
+    repetitions: list[dict[str, Any]] = field(default_factory=list)
+    aggregates: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+
+def recognises(source: Source) -> bool:
+    benchmarks = records.listed_benchmarks(source.document)
+    timed = any(isinstance(entry, dict) and "real_time" in entry for entry in benchmarks or [])
+    return benchmarks is not None and (timed or "context" in source.document)
+
+
+def read(source: Source, findings: Findings) -> pa.Table:
+    context = object_at(source.document, "context")
+    findings.likely_machine = text_at(context, "host_name")
+    shared = {"measured_at": date_if_readable(context.get("date")), "host": text_at(context, "host_name")}
+    runs = ((f"benchmark {run.name:.200}", run) for run in _runs(source.document["benchmarks"]))
+    return records.table_of(source.path, runs, lambda run: _record(run, shared), findings)
+
+
+def _runs(entries: list[Any]) -> list[_Run]:
+    entries = [entry if isinstance(entry, dict) else {} for entry in entries]
+    names = {str(entry.get("name")) for entry in entries}
+    runs: dict[str, _Run] = defaultdict(lambda: _Run(""))
+    for entry in entries:
+        name, aggregate = str(entry.get("run_name") or entry.get("name") or ""), entry.get("aggregate_name")
+        # The old layout marks an aggregate only by its name, which a benchmark of its own could have too.
+        old = None if "run_type" in entry else _OLD_AGGREGATE.fullmatch(name)
+        if old and (f"{old[1]}_stddev" in names or old[2] in ("BigO", "RMS")):
+            name, aggregate = old[1], old[2]
+        runs[name].name = name
+        if aggregate:
+            runs[name].aggregates[str(aggregate)] = entry
+        else:
+            runs[name].repetitions.append(entry)
+    return list(runs.values())
+
+
+def _record(run: _Run, shared: Record) -> Record | None:
+    benchmark, params = _split_name(run.name)
+    for entry in run.repetitions:
+        if entry.get("error_occurred") or entry.get("skipped"):
+            status = "failed" if entry.get("error_occurred") else "skipped"
+            reason = text_at(entry, "error_message") or text_at(entry, "skip_message")
+            return records.measurement(benchmark, params, None, "s", status=status, reason=reason, **shared)
+    entries = run.repetitions or [run.aggregates[name] for name in ("median", "mean") if name in run.aggregates][:1]
+    times = [_seconds(entry) for entry in entries]
+    if not (times := [time for time in times if time == time]):
+        return None
+    record = records.measurement(
+        benchmark,
+        params,
+        Decimal(repr(statistics.median(times))),
+        "s",
+        samples=[times] if len(times) > 1 else None,
+        calls_per_sample=whole_number(entries[0].get("iterations"), "iterations") if run.repetitions else None,
+        **shared,
+    )
+    rates = [finite_float(entry.get("bytes_per_second"), "bytes_per_second") or 0 for entry in entries]
+    return records.bytes_at(statistics.median(rates), record)
+
+
+def _seconds(entry: dict[str, Any]) -> float:
+    time, unit = json_number(entry.get("real_time"), "real_time"), text_at(entry, "time_unit") or "ns"
+    if time is None:
+        raise BadInputError("it has no real_time")
+    if units.time_power(unit) is None:
+        raise BadInputError(f"{unit!r:.40} is not a unit of time")
+    return units.stored_value(time, unit)
+
+
+def _split_name(name: str) -> tuple[str, dict[str, Any]]:
+    """`Copy/8/align:64/manual_time` is `Copy/manual_time` with param1=8 and align=64."""
+    first, *segments = name.split("/")
+    words = [first]
+    params: dict[str, Any] = {}
+    for segment in segments:
+        argument = _ARGUMENT.fullmatch(segment)
+        if argument is None or argument[1] in params:
+            words.append(segment)
+        elif argument[1] not in _EFFORT:
+            params[argument[1] or f"param{len(params) + 1}"] = decode_repr(argument[2])
+    return "/".join(words), params

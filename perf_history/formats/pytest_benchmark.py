@@ -1,0 +1,72 @@
+"""The JSON of pytest-benchmark's `--benchmark-json` and `--benchmark-save`."""
+
+import re
+from typing import Any
+
+import pyarrow as pa
+
+from perf_history.formats import records
+from perf_history.formats.dates import date_if_readable
+from perf_history.formats.numbers import json_number, whole_number
+from perf_history.formats.records import Record, object_at, text_at
+from perf_history.formats.source import BadInputError, Findings, Source
+from perf_history.limits import SECONDS
+
+_NO_COMMIT = ("unversioned", "unknown")
+_UNSERIALIZABLE = re.compile(r"UNSERIALIZABLE\[(.*)\]", re.DOTALL)
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+
+def recognises(source: Source) -> bool:
+    benchmarks = records.listed_benchmarks(source.document)
+    return benchmarks is not None and (
+        "machine_info" in source.document or any(object_at(b, "stats") for b in benchmarks)
+    )
+
+
+def read(source: Source, findings: Findings) -> pa.Table:
+    machine, commit = object_at(source.document, "machine_info"), object_at(source.document, "commit_info")
+    cpu = object_at(machine, "cpu")
+    # The file names the host's processor, which need not be the device that was timed.
+    findings.likely_machine = text_at(cpu, "brand_raw") or text_at(cpu, "brand") or text_at(machine, "node")
+    measured = text_at(commit, "id")
+    if commit.get("dirty"):
+        findings.notes.append(f"{source.path}: measured with uncommitted changes, so its commit is not taken from it.")
+    stated = not commit.get("dirty") and measured not in _NO_COMMIT
+    shared = {
+        "commit": measured if stated else None,
+        "commit_date": date_if_readable(commit.get("time")) if stated else None,
+        "measured_at": date_if_readable(source.document.get("datetime")),
+        "host": text_at(machine, "node"),
+        "toolchain": records.json_object({"python": machine.get("python_version")}),
+    }
+    entries = records.numbered("benchmark", source.document["benchmarks"])
+    return records.table_of(source.path, entries, lambda entry: _record(records.as_object(entry), shared), findings)
+
+
+def _record(entry: dict[str, Any], shared: Record) -> Record | None:
+    name, bracket, case_id = (text_at(entry, "fullname") or text_at(entry, "name") or "").partition("[")
+    stats = object_at(entry, "stats")
+    if "median" not in stats:
+        raise BadInputError("it has no stats.median")
+    return records.measurement(
+        name,
+        _params(object_at(entry, "params"), case_id.removesuffix("]")) if bracket or entry.get("params") else {},
+        json_number(stats["median"], "median"),
+        SECONDS,
+        # What pytest-benchmark calls rounds all run in one process, so together they are one round of ours.
+        samples=records.checked_samples([stats["data"]]) if stats.get("data") else None,
+        calls_per_sample=whole_number(stats.get("iterations"), "iterations"),
+        **shared,
+    )
+
+
+def _params(params: dict[str, Any], case_id: str) -> dict[str, Any]:
+    """An object's repr holds an address that changes with every run; pytest's id for the case stands in."""
+    stable = {name: _unwrapped(value) for name, value in params.items() if not _ADDRESS.search(str(value))}
+    return stable if params and len(stable) == len(params) else {**stable, "id": case_id}
+
+
+def _unwrapped(value: Any) -> Any:
+    match = _UNSERIALIZABLE.fullmatch(value) if isinstance(value, str) else None
+    return match[1] if match else value

@@ -1,0 +1,158 @@
+"""`import`: outside files and folders into the store."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pyarrow as pa
+
+from perf_history.errors import UserError
+from perf_history.formats import registry
+from perf_history.formats.asv.catalog import CATALOG_FILE
+from perf_history.formats.asv.document import MACHINE_FILE
+from perf_history.formats.asv.reading import TreeReader, result_files
+from perf_history.formats.source import BadInputError, Findings
+from perf_history.params import CaseId
+from perf_history.report.text import count
+from perf_history.selection import Selection
+from perf_history.settings import CONFIG_NAMES, read_settings
+from perf_history.store import tables
+from perf_history.workflows.exchange import name_commit, rows_of_cases
+from perf_history.workflows.intake import Intake, Ledger, intake_into
+from perf_history.workflows.project import Project
+
+_SUFFIXES = {".json", ".jsonl", ".ndjson", ".csv", ".tsv"}
+_PACKED_SUFFIXES = {".gz", ".xz", ".bz2"}
+
+
+@dataclass
+class ImportResult:
+    files: dict[str, int] = field(default_factory=dict)  # how many were read, by format
+    run_id: str | None = None
+    rows_read: int = 0
+    rows_added: int = 0
+    values_added: int = 0
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        others = self.rows_added - self.values_added
+        added = count(self.values_added, "value") + (
+            f" and {count(others, 'failed or skipped case')}" if others else ""
+        )
+        known = f"; {self.rows_read - self.rows_added:,} already stored" if self.rows_read > self.rows_added else ""
+        return f"Imported {added} from {count(sum(self.files.values()), 'file')} ({', '.join(self.files)}){known}."
+
+
+def import_paths(
+    project: Project, paths: Sequence[Path], commit: str | None, machine: str | None, selection: Selection
+) -> ImportResult:
+    """`commit` and `machine` supply what a file lacks. Raises `UserError` if nothing could be read."""
+    for path in paths:
+        if not path.exists():
+            raise UserError(f"{path}: no such file or folder.")
+    supplied = {"commit": commit and name_commit(project, commit), "machine": machine}
+    with intake_into(project) as intake:
+        importer = _Importer(project, intake, supplied, selection)
+        for path in paths:
+            importer.take(path)
+    result = importer.result
+    if not result.files or (result.problems and not intake.read):
+        nothing = f"Found no result files in {', '.join(map(str, paths))}."
+        raise UserError("\n".join([*result.notes, *result.problems] if result.problems else [nothing]))
+    if not selection.selects_everything and not intake.read:
+        selection.choose(importer.cases_seen)
+    result.run_id = intake.run_id if intake.added else None
+    result.rows_read, result.rows_added, result.values_added = intake.read, intake.added, intake.added_values
+    result.problems += project.store.problems
+    return result
+
+
+class _Importer:
+    def __init__(self, project: Project, intake: Intake, supplied: dict[str, str | None], selection: Selection) -> None:
+        self._project = project
+        self._intake = intake
+        self._supplied = supplied
+        self._selection = selection
+        self.cases_seen: set[CaseId] = set()
+        self.result = ImportResult()
+
+    def take(self, path: Path) -> None:
+        for found in _inputs(path, self._project.store.folder.resolve()):
+            findings = Findings(self.result.problems, self.result.notes)
+            try:
+                (self._take_tree if found.is_dir() else self._take_file)(found, findings)
+            except BadInputError as error:
+                findings.problem(found, error)
+
+    def _take_file(self, path: Path, findings: Findings) -> None:
+        name, rows = registry.read_file(path, findings)
+        if not len(rows) and not any(problem.startswith(f"{path}: ") for problem in findings.problems):
+            raise BadInputError("it holds no measurements")
+        self._intake.add(self._supplemented(rows, findings.likely_machine), from_asv=name == "asv")
+        self._count(name, 1)
+
+    def _take_tree(self, folder: Path, findings: Findings) -> None:
+        is_one_machine = (folder / MACHINE_FILE).exists()
+        results_dir = folder.resolve().parent if is_one_machine else folder
+        paths, reader = result_files(folder), TreeReader(results_dir, findings)
+        # The commands that take in plain asv's results then need not read them again.
+        ledger = Ledger(self._project.store, results_dir, paths)
+        for rows in reader.tables(paths):
+            self._intake.add(self._supplemented(rows, None), from_asv=True)
+        self._intake.flush()
+        if self._selection.selects_everything:
+            ledger.save(reader.incomplete)
+        self._count("asv", reader.files_read)
+
+    def _supplemented(self, rows: pa.Table, likely_machine: str | None) -> pa.Table:
+        for name, text in self._supplied.items():
+            overruled = f"--{name} was not used where a file names its own {name}."
+            if text and set(tables.distinct(rows[name])) - {text} and overruled not in self.result.notes:
+                self.result.notes.append(overruled)
+            if fallback := text or (likely_machine if name == "machine" else None):
+                rows = tables.with_column(
+                    rows, name, tables.fill_texts(rows[name], tables.repeated(fallback, len(rows)))
+                )
+        return rows if self._selection.selects_everything else rows_of_cases(rows, self._chosen)
+
+    def _chosen(self, cases: Iterable[CaseId]) -> list[CaseId]:
+        listed = list(cases)
+        self.cases_seen.update(listed)
+        return [case for case in listed if case in self._selection]
+
+    def _count(self, format_name: str, files: int) -> None:
+        if files:
+            self.result.files[format_name] = self.result.files.get(format_name, 0) + files
+
+
+def _inputs(path: Path, store: Path) -> Iterator[Path]:
+    """The files to read at or below `path`, and in place of asv's files, their folders."""
+    if not path.is_dir():
+        yield from [] if path.name in (MACHINE_FILE, CATALOG_FILE) and _is_in_tree(path) else [path]
+    elif config := next((path / name for name in CONFIG_NAMES if (path / name).is_file()), None):
+        yield from filter(Path.is_dir, [read_settings(config).results_dir])
+    elif (path / MACHINE_FILE).exists() or _is_tree(path):
+        yield path
+    elif path.resolve() != store:
+        for child in sorted(path.iterdir()):
+            # A link to a folder could lead in circles.
+            is_wanted = not child.is_symlink() if child.is_dir() else _has_result_suffix(child)
+            if is_wanted and not child.name.startswith("."):
+                yield from _inputs(child, store)
+
+
+def _is_tree(folder: Path) -> bool:
+    # Other tools' output is often called benchmarks.json too, so that name alone shows nothing.
+    return any(folder.glob(f"*/{MACHINE_FILE}")) or (
+        (folder / CATALOG_FILE).exists() and any(folder.glob("*/????????-*.json"))
+    )
+
+
+def _is_in_tree(path: Path) -> bool:
+    return path.name == MACHINE_FILE or _is_tree(path.parent)
+
+
+def _has_result_suffix(path: Path) -> bool:
+    unpacked = path.with_suffix("") if path.suffix.lower() in _PACKED_SUFFIXES else path
+    return unpacked.suffix.lower() in _SUFFIXES and path.is_file()
