@@ -1,0 +1,118 @@
+"""What `alerts`, `accept` and `report` do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from perf_history import atomic, triage_file
+from perf_history.analysis.alerts import Alert, narrowed
+from perf_history.analysis.triage import Accepted
+from perf_history.errors import ExitCode, UserError, suggestion
+from perf_history.params import CaseId
+from perf_history.report.alerts import alerts_document, print_alerts, print_overview
+from perf_history.report.alerts_markdown import alerts_markdown
+from perf_history.report.text import count, note, print_json, printable
+from perf_history.selection import Selection
+from perf_history.workflows.asv_view import take_in_asv_results
+from perf_history.workflows.history import Findings, analyse, triage_path
+from perf_history.workflows.project import Project
+
+
+@dataclass(frozen=True)
+class Query:
+    """Which cases to show, and by which limits to judge them."""
+
+    expression: str | None = None
+    machine: str | None = None
+    threshold: float | None = None
+    min_delta_us: float | None = None
+
+
+def list_alerts(
+    project: Project, query: Query, *, as_json: bool, markdown: Path | None, check: bool, show_all: bool
+) -> ExitCode:
+    findings, is_complete = _look_up(project, query)
+    if markdown is not None:
+        if markdown.is_dir():
+            raise UserError(f"--markdown: {markdown} is a folder. Name a file.")
+        atomic.write_text(markdown, alerts_markdown(findings.alerts))
+    if as_json:
+        print_json(alerts_document(findings.alerts, findings.history))
+    else:
+        print_alerts([alert for alert in findings.alerts if show_all or alert.is_active], every_case=show_all)
+        print_overview(findings.alerts, findings.history, show_all)
+    if not is_complete:
+        return ExitCode.INCOMPLETE
+    return ExitCode.REGRESSION if check and any(alert.fails_check for alert in findings.alerts) else ExitCode.OK
+
+
+def accept_alert(project: Project, query: Query, alert_id: str, reason: str) -> ExitCode:
+    if not reason.strip():
+        raise UserError("--reason is empty. Say why the change is intended: the next reader will want to know.")
+    findings, is_complete = _look_up(project, query)
+    alert = _alert_named(alert_id, findings.alerts)
+    cases = [case for case in alert.cases if case.state != "accepted"]
+    if cases:
+        ratios = {case.series.key: case.ratio for case in cases}
+        reason = reason.strip().encode(errors="replace").decode()
+        accepted = Accepted(alert.previous_commit, alert.commit, alert.direction, reason, ratios)
+        triage_file.add_acceptance(triage_path(project), accepted)
+        print(printable(f"Accepted {alert.id} for {count(len(cases), 'case')}. Commit {triage_path(project)}."))
+    else:
+        print(printable(f"{alert.id} is already accepted: {alert.cases[0].accepted_because}"))
+    return ExitCode.OK if is_complete else ExitCode.INCOMPLETE
+
+
+def build_report(project: Project, query: Query, out: Path | None) -> ExitCode:
+    from perf_history.report.site import build, data, folder
+
+    target = (out or project.settings.folder / ".perf-history" / "site").resolve()
+    folder.check_replaceable(target)
+    findings, is_complete = _look_up(project, query, data.MORE_COLUMNS)
+    about = build.About(project.settings.project, project.settings.show_commit_url, project.store.source)
+    build.write_site(target, findings.history, findings.alerts, about)
+    print_overview(findings.alerts, findings.history, show_all=True)
+    print(target / "index.html")
+    return ExitCode.OK if is_complete else ExitCode.INCOMPLETE
+
+
+def _look_up(project: Project, query: Query, more_columns: Sequence[str] = ()) -> tuple[Findings, bool]:
+    """The findings for the chosen cases, and whether every input could be read."""
+    selection = Selection(query.expression)
+    unreadable = take_in_asv_results(project)
+    if not project.store.folder.is_dir() and not project.takes_in_asv_results:
+        raise UserError(f"There is no store at {project.store.folder}.")
+    # The whole history is analysed whatever is shown, so that an alert has one id under every filter.
+    findings = analyse(
+        project, project.settings.limits.with_defaults(query.threshold, query.min_delta_us), more_columns
+    )
+    unreadable = [*unreadable, *project.store.problems]
+    for message in [*unreadable, *findings.warnings]:
+        note(message)
+
+    series = findings.history.series
+    if query.machine is not None:
+        machines = {one.key.machine for one in series}
+        if query.machine not in machines:
+            raise UserError(f"The history has no machine {query.machine!r}. {suggestion(query.machine, machines)}")
+        series = [one for one in series if one.key.machine == query.machine]
+    if not selection.selects_everything:
+        cases = set(selection.choose({CaseId(one.key.benchmark, one.key.params) for one in series}))
+        series = [one for one in series if (one.key.benchmark, one.key.params) in cases]
+    keys = {one.key for one in series}
+    alerts = narrowed(findings.alerts, lambda case: case.series.key in keys)
+    return replace(findings, history=replace(findings.history, series=series), alerts=alerts), not unreadable
+
+
+def _alert_named(name: str, alerts: Sequence[Alert]) -> Alert:
+    prefix = name.strip().lower()
+    fitting = [alert for alert in alerts if prefix and alert.id.startswith(prefix)]
+    if len(fitting) > 1:
+        raise UserError(f"{name} fits several alerts: {', '.join(alert.id for alert in fitting)}. Give more digits.")
+    if fitting:
+        return fitting[0]
+    if at_commit := [alert.id for alert in alerts if prefix and alert.commit.startswith(prefix)]:
+        raise UserError(f"{name} is a commit, not an alert. Its alerts: {', '.join(at_commit)}.")
+    raise UserError(
+        f"There is no alert {name!r}. `perf-history alerts` lists them; give both commands the same limits and filters."
+    )

@@ -1,0 +1,90 @@
+"""Made-up histories, written to a real store."""
+
+import hashlib
+import json
+from datetime import UTC, datetime, timedelta
+from itertools import count
+
+import numpy as np
+
+from perf_history.params import encode_params
+from perf_history.store.schema import Row
+from perf_history.workflows.history import current_alerts, triage_path
+from perf_history.workflows.project import Project
+
+START = datetime(2025, 1, 1, tzinfo=UTC)
+BENCHMARK = "ops.Gate.track_time"
+
+
+def commit_at(index):
+    return hashlib.sha1(str(index).encode()).hexdigest()
+
+
+def noisy(levels, noise=0.01, seed=0):
+    """Milliseconds, each off by a random share."""
+    return (1e-3 * np.array(levels, dtype=float) * np.exp(np.random.default_rng(seed).normal(0, noise, len(levels)))).tolist()
+
+
+class MadeUpHistory:
+    """Commits are numbers: indices into `commits` if that is given, and else made-up hashes that git does not know."""
+
+    def __init__(self, root, commits=None, settings=None):
+        root.mkdir(parents=True, exist_ok=True)
+        self.root, self.commits, self._runs = root, commits, count()
+        config = {"version": 1, "project": "demo", "branches": ["main"], "perf_history": settings or {}}
+        (root / "asv.conf.json").write_text(json.dumps(config))
+
+    @property
+    def project(self):
+        return Project.open(self.root / "asv.conf.json", None)
+
+    @property
+    def triage(self):
+        return triage_path(self.project)
+
+    def commit(self, index):
+        return self.commits[index] if self.commits else commit_at(index)
+
+    def add(self, values, first=0, params=None, **columns):
+        """One run over consecutive commits. A value is a number, a list of rounds, a status, or None for no row.
+
+        A column is one value for all rows, or a list with one for each.
+        """
+        run = next(self._runs)
+        rows = []
+        for offset, value in enumerate(values):
+            if value is None:
+                continue
+            fields = {
+                "run_id": f"run-{run}",
+                "origin": "run",
+                "commit": self.commit(first + offset),
+                "commit_date": START + timedelta(days=first + offset),
+                "measured_at": START + timedelta(days=1000 + run),
+                "machine": "H100",
+                "env": "host",
+                "benchmark": BENCHMARK,
+                "params": encode_params(params or {}),
+                "unit": "seconds",
+                **_result(value),
+                **{name: column[offset] if isinstance(column, list) else column for name, column in columns.items()},
+            }
+            rows.append(Row(**fields))
+        self.project.store.add(rows)
+        return self
+
+    def alerts(self):
+        """Oldest first."""
+        return current_alerts(self.project)[::-1]
+
+    def summary(self):
+        numbers = {self.commit(index): index for index in range(len(self.commits) if self.commits else 1000)}
+        return [(numbers[alert.commit], alert.direction, alert.state) for alert in self.alerts()]
+
+
+def _result(value):
+    if isinstance(value, str):
+        return {"status": value}
+    if isinstance(value, list):
+        return {"status": "ok", "value": float(np.median(value)), "samples": [[one] * 3 for one in value]}
+    return {"status": "ok", "value": value}
