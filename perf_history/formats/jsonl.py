@@ -23,6 +23,7 @@ METHOD = f"{DEVICE_METHOD_PREFIX}profiler"
 _OWN_KEY = "perf_history"
 _OWN_TEXTS = ("env", "run_id", "status", "reason", "method", "benchmark_version")
 _OWN_DATES = ("commit_date", "measured_at")
+_WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,14})(\.0)?")
 
 
 def jsonl_case(benchmark: str, params: str, jsonl_identity: object) -> CaseId:
@@ -31,13 +32,15 @@ def jsonl_case(benchmark: str, params: str, jsonl_identity: object) -> CaseId:
     The arguments are the row's columns; `jsonl_identity` may be None or NaN.
     """
     kernel, operation, all_params = _identity(benchmark, params, jsonl_identity)
-    return CaseId(_benchmark_name(kernel, operation), encode_params(all_params))
+    return CaseId(_benchmark_name(kernel, operation), encode_params(_canonical(all_params)))
 
 
 def recognises(source: Source) -> bool:
-    return bool(re.search(r'^\s*\[?\s*\{(?:[^\n]*|\s*)"kernel"\s*:', source.head, re.IGNORECASE | re.MULTILINE)) and (
-        not re.search(r'"(benchmarks|commit_hash)"\s*:', source.head)
-    )
+    """By an object per line, or a top-level `kernel`. The other JSON formats may hold that key too, but deep inside."""
+    before, found, _ = source.head.lower().partition('"kernel"')
+    before = re.sub(r'"(?:[^"\\\n]|\\.)*+"', "", before)
+    in_object = before.count("{") - before.count("}") == 1 and re.search(r"^[ \t\[]*+\{", before, re.MULTILINE)
+    return bool(found and in_object) or bool(re.match(r"\{[^\n]*\}\s*\n\s*\{", source.head))
 
 
 def read(source: Source, findings: Findings) -> pa.Table:
@@ -56,6 +59,12 @@ def _identity(benchmark: str, params: str, jsonl_identity: object) -> tuple[str,
 
 def _benchmark_name(kernel: str, operation: str) -> str:
     return f"{kernel}.{operation}" if operation else kernel
+
+
+def _canonical(params: dict[str, Any]) -> dict[str, Any]:
+    """Tools that have handled a baseline may have turned 4096 into 4096.0 or "4096"."""
+    whole = {name: _WHOLE_NUMBER.fullmatch(str(value)) for name, value in params.items()}
+    return {name: int(match[1]) if (match := whole[name]) else value for name, value in params.items()}
 
 
 def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
@@ -98,6 +107,8 @@ def _record(entry: Any) -> Record | None:
     if not isinstance(params, dict):
         raise BadInputError("params is not a JSON object")
     own = records.object_at(entry, _OWN_KEY)
+    if not own:
+        kernel, operation, params = kernel.strip(), operation.strip(), _canonical(records.plain_json(params))
     fixed = records.plain_json(records.object_at(own, "fixed_params"))
     benchmark = text_at(own, "benchmark") or _benchmark_name(kernel, operation)
     declared = benchmark != kernel or fixed

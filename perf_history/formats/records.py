@@ -163,15 +163,19 @@ def _check_text(name: str, text: str) -> None:
 def _converted(
     path: Path, items: Iterable[tuple[str, _Item]], convert: Callable[[_Item], Record | None], findings: Findings
 ) -> Iterator[Record]:
-    bad = 0
+    bad = empty = 0
     for place, item in items:
         try:
             if record := convert(item):
                 yield record
+            else:
+                empty += 1
         except BadInputError as error:
             if (bad := bad + 1) <= _NAMED_BAD_ITEMS:
                 findings.problem(path, f"{place}: {error}")
             elif bad > MAX_BAD_ITEMS:
                 raise BadInputError(f"more than {MAX_BAD_ITEMS:,} entries are unreadable, so none was taken") from None
+    if empty:
+        findings.notes.append(f"{path}: entries passed over because their value is blank or NaN: {empty:,}.")
     if bad > _NAMED_BAD_ITEMS:
         findings.problem(path, f"{bad - _NAMED_BAD_ITEMS} more entries could not be read")

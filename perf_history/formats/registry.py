@@ -36,7 +36,11 @@ WRITERS: dict[str, Callable[[pa.Table, TextIO], None]] = {"csv": csv_writing.wri
 def read_file(path: Path, findings: Findings) -> tuple[str, pa.Table]:
     """The name of the file's format, and its rows."""
     source = Source(path)
-    for name, reader in READERS.items():
-        if reader.recognises(source):
-            return name, reader.read(source, findings)
+    try:
+        for name, reader in READERS.items():
+            if reader.recognises(source):
+                return name, reader.read(source, findings)
+    except RecursionError:
+        # Nesting just short of the parser's limit overflows whatever walks it next.
+        raise BadInputError("the JSON is nested too deeply") from None
     raise BadInputError(f"this JSON is in none of the known formats ({', '.join(READERS)})")

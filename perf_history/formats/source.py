@@ -14,6 +14,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 MAX_FILE_BYTES = 512_000_000
 MAX_JSON_BYTES = 128_000_000
 MAX_LINE_CHARACTERS = 8_000_000
@@ -37,6 +39,8 @@ _WIDE_MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+_OPENING_FENCE = re.compile(rb"\s{0,100}```\w*")
+_COMMENTS_ABOVE_JSON = re.compile(rb"(?:\s{0,100}+(?://|#)[^\n]{0,1000}+\n){1,100}(?=\s{0,100}[{\[])")
 
 
 class BadInputError(Exception):
@@ -53,13 +57,13 @@ class Findings:
     likely_machine: str | None = None
 
     def problem(self, path: Path, cause: object) -> None:
-        self.problems.append(f"{path}: {str(cause).rstrip('.')}.")
+        self.problems.append(f"{path}: {cause}" + ("" if str(cause).endswith((".", "?")) else "."))
 
 
 class Source:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.content = _as_utf8(_unpacked(_read(path)))
+        self.content = _without_wrapping(_as_utf8(_unpacked(_read(path))))
         if not self.content or self.content.isspace():
             raise BadInputError("the file is empty. Restore or delete it")
 
@@ -81,7 +85,11 @@ class Source:
         """The content as one JSON document."""
         if len(self.content) > MAX_JSON_BYTES:
             raise BadInputError(f"larger than the limit of {MAX_JSON_BYTES // 10**6} MB for one JSON document")
-        return parse_json(self.content.decode())
+        try:
+            return msgspec.json.decode(self.content)
+        except (msgspec.MsgspecError, ValueError, RecursionError):
+            # Four times slower, but it takes the NaN that asv writes, and says on which line a fault lies.
+            return parse_json(self.content.decode())
 
 
 def parse_json(text: str, decoder: json.JSONDecoder | None = None) -> Any:
@@ -152,6 +160,15 @@ def _as_utf8(content: bytes) -> bytes:
         raise BadInputError(f"line {line} is not UTF-8 text. Save the file as UTF-8") from None
     # A file that was cut off may end inside a character.
     return content[:whole]
+
+
+def _without_wrapping(content: bytes) -> bytes:
+    """Drops the fence around text copied from Markdown, and comments above JSON. Line numbers stay."""
+    if fence := _OPENING_FENCE.match(content):
+        content = b"\n" * fence[0].count(b"\n") + content[fence.end() :].rstrip().removesuffix(b"```")
+    if comments := _COMMENTS_ABOVE_JSON.match(content):
+        content = b"\n" * comments[0].count(b"\n") + content[comments.end() :]
+    return content
 
 
 def _wide_encoding(content: bytes) -> str | None:

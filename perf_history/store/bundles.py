@@ -12,9 +12,10 @@ from perf_history.errors import UserError
 from perf_history.store import parquet, tables
 
 FEWEST_MEMBERS = 64
-_MOST_MEMBERS = 512
+_MOST_MEMBERS = 256
 _LARGEST_MEMBER_BYTES = 500_000
-_MEMBERS_KEY = "perf_history.members"
+# Names the columns too, so that a bundle made by a release that knows fewer of them is made again.
+_MEMBERS_KEY = f"perf_history.members({','.join(tables.COLUMNS)})"
 # Not `.parquet`, so that nobody's `**/*.parquet` counts these rows a second time.
 _SUFFIX = ".bundle"
 

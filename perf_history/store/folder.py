@@ -52,7 +52,7 @@ class Store:
 
         A file that cannot be read is passed over and noted in `problems`.
         """
-        names = [*tables.COLUMNS, tables.BANDWIDTH] if columns is None else list(columns)
+        names = tables.FRAME_COLUMNS if columns is None else list(columns)
         return tables.to_frame(self.table(tables.stored_columns(names), commits), names, categorical=categorical)
 
     def table(self, columns: Sequence[str] = tables.COLUMNS, commits: Sequence[str] | None = None) -> pa.Table:
@@ -113,11 +113,11 @@ def _in_seconds(row: Row) -> Row:
 
 
 def load(store: str | os.PathLike[str]) -> pd.DataFrame:
-    """One row per case, commit and run. Times are in seconds. Warns of each file that cannot be read."""
+    """One row per case, commit and run, oldest commit first. Times are in seconds. Warns of damaged files."""
     opened = Store(Path(store).expanduser())
     if not opened.folder.is_dir():
         raise UserError(f"There is no store at {store}.")
-    frame = opened.read()
+    frame = tables.to_frame(tables.in_history_order(opened.table()), tables.FRAME_COLUMNS)
     for problem in opened.problems:
         warnings.warn(problem, stacklevel=2)
     return frame

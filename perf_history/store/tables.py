@@ -8,10 +8,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from perf_history.store.schema import COMPACT_SCHEMA, TEXT
+from perf_history.store.schema import COMPACT_SCHEMA, SERIES_COLUMNS, TEXT
 
 COLUMNS: list[str] = COMPACT_SCHEMA.names
 BANDWIDTH = "bandwidth_gbs"
+FRAME_COLUMNS = [*COLUMNS, BANDWIDTH]
 
 
 def from_columns(columns: Mapping[str, Any], length: int, names: Sequence[str] = COLUMNS) -> pa.Table:
@@ -91,6 +92,13 @@ def _to_list(column: pa.Array) -> list[Any]:
         return list(column.to_pylist())
     values = [*column.dictionary.to_pylist(), None]
     return [values[index] for index in column.indices.fill_null(-1).to_numpy().tolist()]
+
+
+def in_history_order(table: pa.Table) -> pa.Table:
+    """By commit date, or where that is unknown by when it was measured; then by series."""
+    keys = to_frame(table, ["commit_date", "commit", *SERIES_COLUMNS, "measured_at"], categorical=True)
+    keys["commit_date"] = keys["commit_date"].fillna(keys["measured_at"])
+    return table.take(np.asarray(keys.sort_values(list(keys.columns)).index))
 
 
 def stored_columns(names: Sequence[str]) -> list[str]:

@@ -37,10 +37,13 @@ def take_in_asv_results(project: Project) -> list[str]:
     for folder in dict.fromkeys(path.parent for path in paths):
         reader.machine_in(folder)
     if changed := ledger.changed():
-        with intake_into(project) as intake:
-            for rows in reader.tables(changed):
-                intake.add(rows, from_asv=True)
-        ledger.save(reader.incomplete)
+        try:
+            with intake_into(project) as intake:
+                for rows in reader.tables(changed):
+                    intake.add(rows, from_asv=True)
+            ledger.save(reader.incomplete)
+        except BadInputError as error:
+            findings.problem(results_dir, error)
     return findings.problems
 
 

@@ -24,7 +24,7 @@ def read_result_file(path: Path) -> pd.DataFrame:
         findings.problem(path, error)
     if findings.problems:
         raise UserError("\n".join(findings.problems))
-    frame = tables.to_frame(rows, [*tables.COLUMNS, tables.BANDWIDTH])
+    frame = tables.to_frame(rows, tables.FRAME_COLUMNS)
     blanks = {name: frame[name].fillna("") for name in ("run_id", "commit", "env")}
     blanks["machine"] = frame["machine"].fillna(findings.likely_machine or "")
     return frame.assign(**blanks, origin="import", full_suite=False)

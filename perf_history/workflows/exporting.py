@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
 import pyarrow as pa
 
 from perf_history import atomic
@@ -18,7 +17,6 @@ from perf_history.formats.registry import WRITERS
 from perf_history.formats.source import Findings
 from perf_history.selection import Selection
 from perf_history.store import tables
-from perf_history.store.schema import SERIES_COLUMNS
 from perf_history.workflows.asv_view import take_in_asv_results, write_results
 from perf_history.workflows.exchange import name_commit, rows_of_cases
 from perf_history.workflows.project import Project
@@ -51,7 +49,7 @@ def export_rows(
     if format_name in WRITERS:
         with _opened(out) as file:
             text = io.TextIOWrapper(file, encoding="utf-8", newline="")
-            WRITERS[format_name](_in_history_order(rows), text)
+            WRITERS[format_name](tables.in_history_order(rows), text)
             text.detach()
     elif out is None:
         raise UserError("asv's format is a folder. Name one with --out.")
@@ -89,12 +87,6 @@ def _selected(project: Project, commits: Sequence[str], machine: str | None, sel
             raise UserError(f"Nothing selected was measured on {machine!r}. {suggestion(machine, machines)}")
         rows = rows.filter(tables.is_among(rows["machine"], [machine]))
     return rows if selection.selects_everything else rows_of_cases(rows, selection.choose)
-
-
-def _in_history_order(rows: pa.Table) -> pa.Table:
-    keys = tables.to_frame(rows, ["commit_date", "commit", *SERIES_COLUMNS, "measured_at"], categorical=True)
-    keys["commit_date"] = keys["commit_date"].fillna(keys["measured_at"])
-    return rows.take(np.asarray(keys.sort_values(list(keys.columns)).index))
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """`import`: outside files and folders into the store."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,21 +8,16 @@ import pyarrow as pa
 
 from perf_history.errors import UserError
 from perf_history.formats import registry
-from perf_history.formats.asv.catalog import CATALOG_FILE
-from perf_history.formats.asv.document import MACHINE_FILE
-from perf_history.formats.asv.reading import TreeReader, result_files
+from perf_history.formats.asv.reading import TreeReader
+from perf_history.formats.finding import AsvTree, find_inputs
 from perf_history.formats.source import BadInputError, Findings
 from perf_history.params import CaseId
 from perf_history.report.text import count
 from perf_history.selection import Selection
-from perf_history.settings import CONFIG_NAMES, read_settings
 from perf_history.store import tables
 from perf_history.workflows.exchange import name_commit, rows_of_cases
 from perf_history.workflows.intake import Intake, Ledger, intake_into
 from perf_history.workflows.project import Project
-
-_SUFFIXES = {".json", ".jsonl", ".ndjson", ".csv", ".tsv"}
-_PACKED_SUFFIXES = {".gz", ".xz", ".bz2"}
 
 
 @dataclass
@@ -54,8 +49,8 @@ def import_paths(
     supplied = {"commit": commit and name_commit(project, commit), "machine": machine}
     with intake_into(project) as intake:
         importer = _Importer(project, intake, supplied, selection)
-        for path in paths:
-            importer.take(path)
+        for found in find_inputs(paths, project.store.folder):
+            importer.take(found)
     result = importer.result
     if not result.files or (result.problems and not intake.read):
         nothing = f"Found no result files in {', '.join(map(str, paths))}."
@@ -77,13 +72,15 @@ class _Importer:
         self.cases_seen: set[CaseId] = set()
         self.result = ImportResult()
 
-    def take(self, path: Path) -> None:
-        for found in _inputs(path, self._project.store.folder.resolve()):
-            findings = Findings(self.result.problems, self.result.notes)
-            try:
-                (self._take_tree if found.is_dir() else self._take_file)(found, findings)
-            except BadInputError as error:
-                findings.problem(found, error)
+    def take(self, found: Path | AsvTree) -> None:
+        findings = Findings(self.result.problems, self.result.notes, likely_machine=self._supplied["machine"])
+        try:
+            if isinstance(found, AsvTree):
+                self._take_tree(found, findings)
+            else:
+                self._take_file(found, findings)
+        except BadInputError as error:
+            findings.problem(found.results_dir if isinstance(found, AsvTree) else found, error)
 
     def _take_file(self, path: Path, findings: Findings) -> None:
         name, rows = registry.read_file(path, findings)
@@ -92,13 +89,11 @@ class _Importer:
         self._intake.add(self._supplemented(rows, findings.likely_machine), from_asv=name == "asv")
         self._count(name, 1)
 
-    def _take_tree(self, folder: Path, findings: Findings) -> None:
-        is_one_machine = (folder / MACHINE_FILE).exists()
-        results_dir = folder.resolve().parent if is_one_machine else folder
-        paths, reader = result_files(folder), TreeReader(results_dir, findings)
+    def _take_tree(self, tree: AsvTree, findings: Findings) -> None:
+        reader = TreeReader(tree.results_dir, findings, self._supplied["machine"])
         # The commands that take in plain asv's results then need not read them again.
-        ledger = Ledger(self._project.store, results_dir, paths)
-        for rows in reader.tables(paths):
+        ledger = Ledger(self._project.store, tree.results_dir, tree.files)
+        for rows in reader.tables(tree.files):
             self._intake.add(self._supplemented(rows, None), from_asv=True)
         self._intake.flush()
         if self._selection.selects_everything:
@@ -124,35 +119,3 @@ class _Importer:
     def _count(self, format_name: str, files: int) -> None:
         if files:
             self.result.files[format_name] = self.result.files.get(format_name, 0) + files
-
-
-def _inputs(path: Path, store: Path) -> Iterator[Path]:
-    """The files to read at or below `path`, and in place of asv's files, their folders."""
-    if not path.is_dir():
-        yield from [] if path.name in (MACHINE_FILE, CATALOG_FILE) and _is_in_tree(path) else [path]
-    elif config := next((path / name for name in CONFIG_NAMES if (path / name).is_file()), None):
-        yield from filter(Path.is_dir, [read_settings(config).results_dir])
-    elif (path / MACHINE_FILE).exists() or _is_tree(path):
-        yield path
-    elif path.resolve() != store:
-        for child in sorted(path.iterdir()):
-            # A link to a folder could lead in circles.
-            is_wanted = not child.is_symlink() if child.is_dir() else _has_result_suffix(child)
-            if is_wanted and not child.name.startswith("."):
-                yield from _inputs(child, store)
-
-
-def _is_tree(folder: Path) -> bool:
-    # Other tools' output is often called benchmarks.json too, so that name alone shows nothing.
-    return any(folder.glob(f"*/{MACHINE_FILE}")) or (
-        (folder / CATALOG_FILE).exists() and any(folder.glob("*/????????-*.json"))
-    )
-
-
-def _is_in_tree(path: Path) -> bool:
-    return path.name == MACHINE_FILE or _is_tree(path.parent)
-
-
-def _has_result_suffix(path: Path) -> bool:
-    unpacked = path.with_suffix("") if path.suffix.lower() in _PACKED_SUFFIXES else path
-    return unpacked.suffix.lower() in _SUFFIXES and path.is_file()

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
@@ -73,7 +74,7 @@ class Intake:
 
     def _completed(self, rows: pa.Table) -> pa.Table:
         names = tables.distinct(rows["commit"])
-        found = self._look_up(names)
+        found = _look_up(self._repository, names) if self._repository else {}
         # Where neither git nor the file has a date, the order of importing is all that orders the commits.
         arrival = {name: self._clock + timedelta(milliseconds=index) for index, name in enumerate(names)}
         self._clock += timedelta(milliseconds=len(names))
@@ -96,27 +97,20 @@ class Intake:
             rows = tables.with_column(rows, name, values)
         return rows
 
-    def _look_up(self, names: list[str]) -> dict[str, Commit]:
-        """The commits that git knows by these full or shortened hashes."""
-        known = self._repository.known(name.lower() for name in names) if self._repository else {}
-        by_prefix = {
-            full_hash[:length]: commit for length in set(map(len, names)) for full_hash, commit in known.items()
-        }
-        matches = {name: by_prefix[name.lower()] for name in names if len(name) >= 4 and name.lower() in by_prefix}
-        for name in names:
-            if self._repository and name not in matches and _is_short_hash(name):
-                _refuse_if_ambiguous(self._repository, name)
-        return matches
 
-
-def _is_short_hash(name: str) -> bool:
-    return 4 <= len(name) <= 8 and set(name) <= set("0123456789abcdef")
-
-
-def _refuse_if_ambiguous(repository: Repository, name: str) -> None:
-    candidates = repository.known(repository.text("rev-parse", f"--disambiguate={name}").split())
-    if len(candidates) > 1:
-        raise BadInputError(f"{name} fits several commits: {', '.join(candidates)}. Give more digits")
+def _look_up(repository: Repository, names: list[str]) -> dict[str, Commit]:
+    """The commits that git knows by these full or shortened hashes."""
+    hashes = [name for name in names if re.fullmatch(r"[0-9a-fA-F]{4,64}", name)]
+    answers = repository.text("cat-file", "--batch-check=%(objectname)", stdin="".join(f"{name}\n" for name in hashes))
+    full_hashes = dict(zip(hashes, answers.splitlines(), strict=True))
+    for name, answer in full_hashes.items():
+        if answer.endswith(" ambiguous"):
+            fitting = repository.known(repository.text("rev-parse", f"--disambiguate={name.lower()}").split())
+            if len(fitting) > 1:
+                raise BadInputError(f"{name} fits several commits: {', '.join(fitting)}. Give more digits")
+            full_hashes[name] = next(iter(fitting), "")
+    known = repository.known(full_hashes.values())
+    return {name: known[full_hash] for name, full_hash in full_hashes.items() if full_hash in known}
 
 
 @contextmanager

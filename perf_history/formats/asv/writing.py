@@ -137,13 +137,14 @@ class TreeWriter:
         grid, cases = self._listed[name]
         unit = self._catalog.unit(name)
         # As in asv, a benchmark has one version per file, and results of an older one make way.
-        version = max(rows, key=lambda row: _milliseconds(row["measured_at"]) or 0)["benchmark_version"]
-        rows = [row for row in rows if row["benchmark_version"] == version]
+        newest = max(rows, key=lambda row: (bool(row["benchmark_version"]), _milliseconds(row["measured_at"]) or 0))
+        version = newest["benchmark_version"] or entry.get("version")
+        rows = [row for row in rows if row["benchmark_version"] in (version, None)]
         cells = self._cells(name, entry) if entry and entry.get("version") == version else {}
         listed, names = set(cases), set(grid.names)
         for params, repeats in _grouped(rows, "params").items():
             row = representative(repeats)
-            if row["unit"] not in (unit, units.stored_unit(unit)):
+            if row["status"] == "ok" and row["unit"] not in (unit, units.stored_unit(unit)):
                 self._leave_out(name, f"some values are in {row['unit']}, and {CATALOG_FILE} says {unit}")
             elif params not in listed and not json.loads(params).keys() <= names:
                 self._leave_out(name, f"some cases have other parameters than {CATALOG_FILE} lists")

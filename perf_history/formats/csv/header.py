@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from perf_history.formats.csv import writing
 from perf_history.formats.source import MAX_LINE_CHARACTERS, BadInputError, Source
 from perf_history.store import tables, units
 
@@ -27,7 +28,7 @@ _ALIASES = {
     "reason": "error_message",
     tables.BANDWIDTH: "bandwidth_gb_s gb_s gbs",
 }
-_NAMES = {role: [role, *_ALIASES.get(role, "").split()] for role in [*tables.COLUMNS, tables.BANDWIDTH]}
+_NAMES = {role: [role, *_ALIASES.get(role, "").split()] for role in tables.FRAME_COLUMNS}
 _VALUE_NAMES = "|".join(_NAMES["value"])
 _TIME_NAMES = re.compile(r"time|latency|duration|elapsed")
 # Other things measured or noted on a row. Taken for parameters, they would make each row a series of its own.
@@ -36,6 +37,7 @@ _NO_PARAMETER = re.compile(
     r"|iterations|repeats|rounds|runs|notes?|comments?|remarks?|label|author|branch|error_occurred|param_id|index"
     r"|unnamed_\d+|\d*"
 )
+_EXPORT_START = ",".join(writing.COLUMNS[:5])
 _PROFILER_COLUMNS = {"task_id", "stream_id"}
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
@@ -50,10 +52,7 @@ class Header:
     parameters: dict[str, int]
     unit: str | None  # of the value, where its title says
     is_time: bool
-
-    @property
-    def is_export(self) -> bool:
-        return {"run_id", "origin", "params"} <= self.roles.keys()
+    is_export: bool  # as we wrote it, so that spaces in its cells are meant
 
     @property
     def ignored(self) -> list[str]:
@@ -69,7 +68,7 @@ def find_header(source: Source) -> Header:
                 raise BadInputError("this is a profiler's list of kernel launches, not benchmark results")
             roles = _roles(names)
             if "benchmark" in roles and "value" in roles:
-                return _header(number, delimiter, titles, names, roles)
+                return _header(number, delimiter, titles, names, roles, line.startswith(_EXPORT_START))
     raise BadInputError(
         f"not JSON, and no CSV header in the first {_LINES_SEARCHED} lines. "
         "A header names at least a benchmark and a value, as in: benchmark,time_us"
@@ -116,7 +115,9 @@ def _roles(names: list[str]) -> dict[str, int]:
     return roles
 
 
-def _header(line: int, delimiter: str, titles: list[str], names: list[str], roles: dict[str, int]) -> Header:
+def _header(
+    line: int, delimiter: str, titles: list[str], names: list[str], roles: dict[str, int], is_export: bool
+) -> Header:
     others = {
         index: name
         for index, name in enumerate(names)
@@ -128,4 +129,4 @@ def _header(line: int, delimiter: str, titles: list[str], names: list[str], role
         if names.count(names[index]) > 1:
             raise BadInputError(f"line {line}: two columns are called {titles[index]!r:.60}. Rename or delete one")
     value_name, unit = _name_and_unit(titles[roles["value"]])
-    return Header(line, delimiter, titles, roles, parameters, unit, bool(_TIME_NAMES.search(value_name)))
+    return Header(line, delimiter, titles, roles, parameters, unit, bool(_TIME_NAMES.search(value_name)), is_export)

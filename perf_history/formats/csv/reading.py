@@ -115,7 +115,6 @@ class _Sheet:
                 f"it has more than the header's {width} cells. Quote any that holds {header.delimiter!r}"
             )
         cells = {role: unguarded(row[position]) for role, position in header.roles.items()}
-        # Spaces that we exported are part of the name.
         return cells if header.is_export else {role: cell.strip() for role, cell in cells.items()}
 
     def _quantity(self, cells: dict[str, str]) -> tuple[Decimal | None, str]:
