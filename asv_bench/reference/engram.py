@@ -19,7 +19,7 @@ def fused_weight(weight_hidden: Tensor, weight_embed: Tensor) -> Tensor:
 
 def gate_formula(x: Tensor, kv: Tensor, weight: Tensor, eps: float, clamp_value: float) -> GateResults:
     """Return `(output, dot, gate_score, rstd_x, rstd_k)` in the inputs' own precision, differentiably."""
-    k, v = kv.reshape(len(x), STREAMS + 1, x.shape[-1]).split(STREAMS, dim=1)
+    k, v = torch.split(kv.reshape(len(x), STREAMS + 1, x.shape[-1]), STREAMS, dim=1)
     rstd_x = (x.square().mean(-1) + eps).rsqrt()
     rstd_k = (k.square().mean(-1) + eps).rsqrt()
     dot = (x * k * weight).sum(-1)

@@ -6,6 +6,8 @@ import tilelang.language as T
 
 STREAMS = 4
 HIDDEN_MULTIPLE = 64
+# The CPU backward keeps 26 bytes per column on a thread's stack.
+MAX_HIDDEN = 2**17
 
 
 def inverse_rms(sum_of_squares: Any, hidden: int, eps: Any) -> Any:
@@ -27,6 +29,11 @@ def gate_slope(z: Any, gate: Any, clamp_value: Any) -> Any:
     """The derivative of `gate_of` by `z`. Zero is tested apart because a tiny clamp rounds to 0 in fp32."""
     is_flat = T.Or(_magnitude(z) < clamp_value, z == 0.0)
     return T.Select(is_flat, 0.0, gate * (1.0 - gate) * 0.5 / T.sqrt(_magnitude(z)))
+
+
+def norm_factor(grad_z: Any, z: Any, rstd: Any, hidden: int) -> Any:
+    """How much of a row is taken off its own gradient, because `z` is divided by the row's norm."""
+    return grad_z * z * (1.0 / hidden) * rstd * rstd
 
 
 def _magnitude(z: Any) -> Any:

@@ -6,7 +6,7 @@ from torch.autograd.graph import increment_version
 
 from tile_ops.checks import check_is_tensor, check_no_overlap, check_tensor, non_negative_float, positive_float
 from tile_ops.runtime.operator import Operator
-from tile_ops_kernels.engram_math import HIDDEN_MULTIPLE, STREAMS
+from tile_ops_kernels.engram_math import HIDDEN_MULTIPLE, MAX_HIDDEN, STREAMS
 
 FUSED_WEIGHT = Operator("engram_fused_weight")
 GATE_FWD = Operator("engram_gate_fwd")
@@ -140,6 +140,8 @@ def _hidden_size(name: str, tensor: Tensor, leading_axes: tuple[str, ...]) -> in
         raise ValueError(
             f"{name} must have shape ({axes}) with hidden a positive multiple of {HIDDEN_MULTIPLE}, got {tuple(shape)}"
         )
+    if shape[-1] > MAX_HIDDEN:
+        raise ValueError(f"{name} must have a hidden size of at most {MAX_HIDDEN}, got {tuple(shape)}")
     return shape[-1]
 
 

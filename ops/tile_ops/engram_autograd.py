@@ -7,6 +7,7 @@ from torch import Tensor
 
 from tile_ops.checks import ALIGNMENT_BYTES, check_is_tensor, non_negative_float, positive_float
 from tile_ops.engram import GATE_FWD, engram_fused_weight, engram_gate_bwd, engram_gate_fwd, engram_grad_w_reduce
+from tile_ops_kernels.engram_math import STREAMS
 
 
 def engram_gate(
@@ -40,8 +41,8 @@ def _forward(
     """Return the output, then with `save` the fused weight and the four statistics."""
     if hidden_states.ndim == 3 and weight_hidden.shape[-1:] != hidden_states.shape[-1:]:
         raise ValueError(
-            f"weight_hidden must have the hidden size of hidden_states, {hidden_states.shape[-1]}, "
-            f"got shape {tuple(weight_hidden.shape)}"
+            f"weight_hidden must have shape {(STREAMS, hidden_states.shape[-1])} to match hidden_states, "
+            f"got {tuple(weight_hidden.shape)}"
         )
     weight_fused = engram_fused_weight(weight_hidden, weight_embed)
     output, *statistics = engram_gate_fwd(hidden_states, kv, weight_fused, eps, clamp_value, save)

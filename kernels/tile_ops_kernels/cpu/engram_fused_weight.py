@@ -15,9 +15,8 @@ def engram_fused_weight(hidden: int) -> Any:
         weight_embed: T.Tensor((STREAMS, hidden), BF16_BITS),
         weight_fused: T.Tensor((STREAMS, hidden), "float32"),
     ) -> None:
-        # One block: waking threads would take longer than the work.
-        with T.Kernel(1):
-            for stream, i in T.grid(STREAMS, hidden):
+        with T.Kernel(STREAMS) as stream:
+            for i in T.serial(hidden):
                 weight_fused[stream, i] = widen(weight_hidden[stream, i]) * widen(weight_embed[stream, i])
 
     return engram_fused_weight

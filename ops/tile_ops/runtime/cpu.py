@@ -21,7 +21,12 @@ OPTIMIZATION_FLAGS = ("-O3", "-march=native", "-fassociative-math", "-fno-signed
 # TileLang reinterprets bits through pointer casts. OpenMP is torch's, so `torch.set_num_threads` applies.
 BUILD_FLAGS = ("-std=c++17", "-shared", "-fPIC", "-fno-strict-aliasing", "-fopenmp")
 PASS_CONFIGS = {"tl.cpu_parallel": True, "tl.disable_safe_memory_legalize": True, "tirx.disable_vectorize": True}
-C_TYPES = {"handle": ctypes.c_void_p, "float32": ctypes.c_float, "int32": ctypes.c_int32, "int64": ctypes.c_int64}
+C_TYPES: dict[str, Any] = {
+    "handle": ctypes.c_void_p,
+    "float32": ctypes.c_float,
+    "int32": ctypes.c_int32,
+    "int64": ctypes.c_int64,
+}
 CPU_INFO = Path("/proc/cpuinfo")
 CPU_MODEL_FIELDS = ("vendor_id", "cpu family", "model", "flags", "CPU implementer", "CPU part", "Features")
 
@@ -69,17 +74,15 @@ def load(folder: Path, device: torch.device) -> Launch:
     function.argtypes = [C_TYPES[dtype] for dtype, _, _ in parameters]
 
     def launch(*args: Any) -> None:
-        values = [
-            args[index].shape[axis]
-            if axis is not None
-            else args[index].data_ptr()
-            if dtype == "handle"
-            else args[index]
-            for dtype, index, axis in parameters
-        ]
-        function(*values)
+        function(*[_c_value(args[index], dtype, axis) for dtype, index, axis in parameters])
 
     return launch
+
+
+def _c_value(argument: Any, dtype: str, axis: int | None) -> Any:
+    if axis is not None:
+        return argument.shape[axis]
+    return argument.data_ptr() if dtype == "handle" else argument
 
 
 def _signature(program: Any, function: Any) -> dict[str, Any]:

@@ -1,5 +1,8 @@
 """The CUDA backend: TileLang builds a library with a TVM-FFI entry, which launches on torch's current stream."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +18,20 @@ PASS_CONFIGS = {
     "tl.disable_safe_memory_legalize": True,
     "tl.disable_thread_storage_sync": True,
     "tl.disable_warp_specialized": True,
+    # Within 2 ulp and without a subroutine call. Unlike --use_fast_math, these keep denormals.
+    "tl.device_compile_flags": ["--prec-div=false", "--prec-sqrt=false"],
 }
+# The others lack clusters, or 227 KiB of shared memory for a block.
+SUPPORTED_GENERATIONS = (9, 10)
 
 
 def target(device: torch.device) -> str:
     major, minor = torch.cuda.get_device_capability(device)
-    return f"sm_{major}{minor}{'a' if major >= 9 else ''}"
+    if major not in SUPPORTED_GENERATIONS:
+        raise NotImplementedError(
+            f"tile_ops has CUDA kernels for compute capability 9.x and 10.x, but {device} has {major}.{minor}"
+        )
+    return f"sm_{major}{minor}a"
 
 
 def cores(device: torch.device) -> int:
@@ -32,9 +43,10 @@ def compiler() -> str:
 
 
 def build(program: Any, target: str, folder: Path) -> str:
-    kernel = tilelang.JITKernel(
-        program, target={"kind": "cuda", "arch": target}, execution_backend="tvm_ffi", pass_configs=PASS_CONFIGS
-    )
+    with _no_progress_messages():
+        kernel = tilelang.JITKernel(
+            program, target={"kind": "cuda", "arch": target}, execution_backend="tvm_ffi", pass_configs=PASS_CONFIGS
+        )
     kernel.artifact.rt_mod.export_library(str(folder / "kernel.so"))
     (folder / "symbol.txt").write_text(str(program.attrs["global_symbol"]))
     return str(kernel.artifact.kernel_source)
@@ -51,3 +63,15 @@ def load(folder: Path, device: torch.device) -> Launch:
             function(*args)
 
     return launch_and_restore_device
+
+
+@contextmanager
+def _no_progress_messages() -> Iterator[None]:
+    """TileLang announces each compilation on stdout, which belongs to the caller."""
+    logger = logging.getLogger("tilelang.jit.kernel")
+    level = logger.level
+    logger.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

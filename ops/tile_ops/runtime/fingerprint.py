@@ -11,7 +11,10 @@ from types import ModuleType
 
 
 class Fingerprint:
-    """Covers the text of some modules and of all they import from their own package, but not where the files lie."""
+    """Covers the text of some modules and of all they import from their own package, but not where the files lie.
+
+    A module's companions count as part of it: `vectors.cuh` beside `vectors.py`.
+    """
 
     def __init__(self, *modules: ModuleType) -> None:
         self._texts: dict[Path, bytes] = {}
@@ -28,6 +31,8 @@ class Fingerprint:
         if path in self._texts:
             return
         self._texts[path] = path.read_bytes()
+        for companion in sorted(path.parent.glob(f"{path.stem}.*")):
+            self._texts.setdefault(companion, companion.read_bytes())
         package = module.__name__.partition(".")[0]
         for name in _imported_names(self._texts[path], module.__package__ or package):
             if name.partition(".")[0] == package and name in sys.modules:
