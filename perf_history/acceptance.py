@@ -1,9 +1,11 @@
 """`Perf-Accept: <-K expression> -- <reason>` lines, which mark a slowdown or a removal as intended."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from perf_history.errors import UserError
+from perf_history.git import Commit
 from perf_history.selection import Selection
 
 TRAILER = "Perf-Accept"
@@ -34,3 +36,9 @@ def parse_acceptances(text: str, source: str) -> tuple[list[Acceptance], list[st
         except UserError as error:
             problems.append(f"{source}: ignored a {TRAILER} line. {error}")
     return acceptances, problems
+
+
+def gather_acceptances(commits: Iterable[Commit], pull_request_text: str = "") -> tuple[list[Acceptance], list[str]]:
+    texts = {**{f"Commit {commit.short}": commit.message for commit in commits}, "The pull request": pull_request_text}
+    parsed = [parse_acceptances(text, source) for source, text in texts.items()]
+    return [one for found, _ in parsed for one in found], [one for _, problems in parsed for one in problems]

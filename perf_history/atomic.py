@@ -24,5 +24,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_text(path: Path, text: str) -> None:
+    if path.is_symlink() or (path.exists() and not path.is_file()):
+        # Renaming would replace the link or the device, such as /dev/stdout, instead of writing to it.
+        path.write_text(text, encoding="utf-8")
+        return
     with replacing(path) as file:
         file.write(text.encode())

@@ -46,6 +46,12 @@ class Selection:
         self._test = parser.parse()
         self._parameter_names = parser.parameter_names
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Selection) and other.expression == self.expression
+
+    def __hash__(self) -> int:
+        return hash(self.expression)
+
     @property
     def selects_everything(self) -> bool:
         return not self.expression

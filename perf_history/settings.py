@@ -79,6 +79,11 @@ def parse_settings(content: bytes, path: Path, label: str | None = None) -> Sett
         raise UserError(f"{label or path}: {error}") from None
 
 
+def text_encoding(content: bytes) -> str:
+    """Windows tools write UTF-16, or UTF-8 with a byte order mark."""
+    return "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+
+
 def parse_threshold(value: object) -> float:
     """Reads `0.05` or `"5%"`. A bare number from 1 up is refused: `5` would quietly mean 500%."""
     text = str(value).strip()
@@ -119,7 +124,7 @@ def settings_from_mapping(config: Mapping[str, Any], path: Path) -> Settings:
         source_roots=ours.texts("source_roots"),
         limits=_limit_rules(ours),
         rounds=math.ceil(ours.positive("rounds", 3)),
-        gate_budget_s=ours.positive("gate_budget_s", 90),
+        gate_budget_s=ours.positive("gate_budget_s", 40),
         fail_on=fail_on,
     )
 
@@ -127,9 +132,8 @@ def settings_from_mapping(config: Mapping[str, Any], path: Path) -> Settings:
 def _parse_json(content: bytes) -> Mapping[str, Any]:
     if len(content) > MAX_CONFIG_BYTES:
         raise UserError(f"larger than the limit of {MAX_CONFIG_BYTES:,} bytes. Is this the right file?")
-    encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
     try:
-        config = json5.loads(content.decode(encoding), allow_duplicate_keys=False)
+        config = json5.loads(content.decode(text_encoding(content)), allow_duplicate_keys=False)
     except UnicodeDecodeError as error:
         raise UserError(f"byte {error.start} is not {error.encoding.upper()} text. Save the file as UTF-8.") from None
     except ValueError as error:

@@ -30,7 +30,10 @@ class Case:
     tolerance: float | Sequence[float | None] | None = None
 
     def check(self) -> None:
-        expected = _as_sequence(self.expected())
+        # Copied, since the oracle may hand back a tensor that the call goes on to overwrite.
+        expected = [None if part is None else part.detach().double().clone() for part in _as_sequence(self.expected())]
+        if all(part is None for part in expected):
+            raise WrongResultError("the oracle gives no output to check")
         outputs = _as_sequence(self.outputs(self.call()))
         if len(outputs) != len(expected):
             raise WrongResultError(f"the call gave {len(outputs)} outputs and the oracle {len(expected)}")
@@ -52,7 +55,6 @@ def _fault(output: Any, reference: Any, tolerance: float | None) -> str | None:
     if tolerance is None:
         is_real = output.dtype.is_floating_point
         tolerance = _TOLERANCES.get(str(output.dtype), _FULL_PRECISION_TOLERANCE) if is_real else 0.0
-    reference = reference.detach().double()
     error = float((output.detach().to(reference) - reference).norm())
     size = float(reference.norm())
     # Written so that NaN fails.

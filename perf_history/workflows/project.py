@@ -17,16 +17,18 @@ class Project:
     takes_in_asv_results: bool
 
     @classmethod
-    def open(cls, config: Path | None, store: Path | None, *, measures: bool = False) -> "Project":
+    def open(
+        cls, config: Path | None, store: Path | None, *, measures: bool = False, needs_store: bool = True
+    ) -> "Project":
         path = config or find_config(Path.cwd())
         if path is not None:
             settings = read_settings(path)
-        elif store is not None and not measures:
+        elif not measures and (store is not None or not needs_store):
             settings = settings_from_mapping({}, Path.cwd() / "asv.conf.json")
         else:
             other_way = "" if measures else ", or a store with --store"
             raise UserError(f"No asv.conf.json in {Path.cwd()} or above it. Name one with --config{other_way}.")
-        takes_in = measures or config is not None or store is None
+        takes_in = needs_store and (measures or config is not None or store is None)
         return cls(settings, Store(store.resolve() if store else settings.store), takes_in)
 
     def with_limits(self, threshold: float | None, min_delta_us: float | None) -> "Project":

@@ -22,7 +22,9 @@ def commit_at(index):
 
 def noisy(levels, noise=0.01, seed=0):
     """Milliseconds, each off by a random share."""
-    return (1e-3 * np.array(levels, dtype=float) * np.exp(np.random.default_rng(seed).normal(0, noise, len(levels)))).tolist()
+    return (
+        1e-3 * np.array(levels, dtype=float) * np.exp(np.random.default_rng(seed).normal(0, noise, len(levels)))
+    ).tolist()
 
 
 class MadeUpHistory:

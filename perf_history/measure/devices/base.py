@@ -17,6 +17,8 @@ class Device(ABC):
     kind: ClassVar[str]  # torch's name for it
     method: ClassVar[str]  # stored with each value; change it whenever the way of timing changes
     copy_bytes: ClassVar[int]  # several times the last cache level
+    # Caches let a small call pass the copy ceiling, but not by more than this factor.
+    most_ceilings: ClassVar[float] = 3
 
     # These describe the device without torch and without waking it, so a process may fork after them.
 
@@ -58,6 +60,12 @@ class Device(ABC):
     @abstractmethod
     def peak_memory(self, call: Call) -> int:
         """The most bytes that one call holds at once, beyond its inputs."""
+
+    def release_memory(self) -> None:
+        """Hands cached allocations back, for other processes to use."""
+        import torch
+
+        getattr(getattr(torch, self.kind), "empty_cache", lambda: None)()
 
     def copy_ceiling_gbs(self) -> float:
         """The bandwidth of a large copy, counting bytes read and bytes written."""

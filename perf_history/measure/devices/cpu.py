@@ -21,6 +21,8 @@ class CpuDevice(Device):
     kind = "cpu"
     method = "wall-clock/cold-l2/1"
     copy_bytes = 128 * _MIB
+    # The last cache level stays warm, and on a large processor it is far faster than memory.
+    most_ceilings = 30
 
     @classmethod
     def absence(cls) -> None:

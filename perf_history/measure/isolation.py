@@ -1,0 +1,64 @@
+"""Makes this process import the project from one commit's folder and from nowhere else.
+
+Putting the folder first on the path is not enough: an editable install would supply every module that the commit lacks.
+"""
+
+import os
+import pkgutil
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from types import ModuleType
+
+from perf_history.measure.messages import CodeTree
+
+_HARNESS = __name__.partition(".")[0]
+
+
+class LeakError(Exception):
+    """Some of the project's code came from elsewhere than the commit."""
+
+
+class CommitImporter:
+    def __init__(self, code: CodeTree, suite_folder: Path) -> None:
+        self._code = code
+        self._suite_folder = suite_folder
+        self._roots = [str(root) for root in code.roots]
+        self._foreign_roots = [root for root in code.working_tree_roots if root not in code.roots]
+        listed = {module.name for module in pkgutil.iter_modules([*self._roots, *map(str, self._foreign_roots)])}
+        self._project_names = listed - {_HARNESS, suite_folder.name, *sys.stdlib_module_names}
+        self._verified: set[str] = set()
+
+    def install(self) -> None:
+        sys.path[:] = self._roots + [entry for entry in sys.path if Path(entry).resolve() not in self._foreign_roots]
+        sys.meta_path.insert(0, self)
+        # For benchmarks that start another Python.
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*self._roots, os.environ.get("PYTHONPATH")]))
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name.partition(".")[0] not in self._project_names:
+            return None
+        spec = PathFinder.find_spec(name, self._roots if path is None else path, target)
+        # A package without a folder, such as a vendored six.moves, brings an importer of its own.
+        if spec is None and (path is None or len(path) > 0):
+            raise ModuleNotFoundError(f"No module named {name!r} in this commit", name=name)
+        return spec
+
+    def verify(self) -> None:
+        """Raises LeakError when a loaded module of the project lies outside the commit's folder."""
+        for name in sys.modules.keys() - self._verified:
+            file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
+            if isinstance(file, str) and self._is_leak(name, Path(file)):
+                raise LeakError(f"{name} was imported from {file}, not from the commit; check `source_roots`")
+            self._verified.add(name)
+
+    def _is_leak(self, name: str, file: Path) -> bool:
+        package = name.partition(".")[0]
+        if package in (_HARNESS, self._suite_folder.name) or file.is_relative_to(self._suite_folder):
+            return False
+        # A module's own place under a root: a virtual environment that merely lies under one is no leak.
+        if any(file.is_relative_to(root / package) or file.parent == root for root in self._foreign_roots):
+            return True
+        is_installed_copy = package in self._project_names and name == package
+        return is_installed_copy and not any(file.is_relative_to(root) for root in self._code.roots)

@@ -1,0 +1,31 @@
+"""Keeps two processes of one host from timing on the same device at once."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from perf_history.measure.devices.base import Device
+
+LOCK_FOLDER_VARIABLE = "PERF_HISTORY_LOCK_DIR"
+
+
+@contextmanager
+def exclusive_use(device: Device, say: Callable[[str], None]) -> Iterator[None]:
+    # Not TMPDIR: CI jobs each have their own.
+    shared = Path("/tmp") if os.access("/tmp", os.W_OK) else Path(tempfile.gettempdir())
+    folder = Path(os.environ.get(LOCK_FOLDER_VARIABLE) or shared)
+    # Writable by all, because the host's other users time on the same device.
+    lock = FileLock(folder / f"perf-history-{device.identity()}.lock", mode=0o666)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        say(f"Waiting for another run to finish with {device.model()}")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

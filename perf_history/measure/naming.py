@@ -1,0 +1,35 @@
+"""The machine and environment names, which `perf-history` and plain asv must agree on."""
+
+import re
+from collections.abc import Mapping
+
+from perf_history.errors import UserError
+from perf_history.measure.devices.base import Device
+from perf_history.settings import Settings
+
+ENVIRONMENT_TYPE = "host"
+# asv uses both names in paths.
+_UNSAFE_IN_A_PATH = re.compile(r'[<>:"/\\|?*\x00-\x1f]')
+_LONGEST_NAME_BYTES = 120
+
+
+def machine_name(device: Device, chosen: str | None = None) -> str:
+    if chosen is None:
+        return _UNSAFE_IN_A_PATH.sub("_", " ".join(device.model().split()))
+    if _UNSAFE_IN_A_PATH.search(chosen) or not chosen.strip(". ") or len(chosen.encode()) > _LONGEST_NAME_BYTES:
+        raise UserError(
+            f"--machine {chosen!r}: asv names a folder after the machine, so use up to {_LONGEST_NAME_BYTES} bytes "
+            'and none of < > : " / \\ | ? *'
+        )
+    return chosen
+
+
+def matrix_variables(settings: Settings) -> dict[str, str]:
+    """The first combination of the variables in asv's `matrix`, which is the one that we measure."""
+    return {name: values[0] for name, values in settings.env_matrix.items() if values[0] is not None}
+
+
+def environment_name(settings: Settings, variables: Mapping[str, str]) -> str:
+    """Names only the variables that `matrix` varies, so that pinning one does not start new series."""
+    varied = (name + variables[name] for name in sorted(variables) if len(settings.env_matrix.get(name, ())) > 1)
+    return _UNSAFE_IN_A_PATH.sub("_", "-".join([ENVIRONMENT_TYPE, *varied]))

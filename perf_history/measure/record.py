@@ -1,0 +1,54 @@
+"""What is known about one case of one commit, as its rounds come in."""
+
+import hashlib
+import statistics
+from dataclasses import dataclass, field
+
+from perf_history.measure.messages import Benchmark, KernelFacts, Outcome, Status
+from perf_history.params import CaseId
+
+
+@dataclass
+class Record:
+    case: CaseId
+    benchmark: Benchmark | None  # None when this commit's suite does not have the case
+    status: Status = "ok"
+    reason: str | None = None
+    rounds: list[list[float]] = field(default_factory=list)
+    host_costs: list[float] = field(default_factory=list)
+    calls_per_sample: int | None = None
+    method: str | None = None
+    facts: KernelFacts | None = None
+
+    def add(self, outcome: Outcome) -> None:
+        if outcome.status != "ok":
+            self.end(outcome.status, outcome.reason)
+            return
+        self.rounds.append(outcome.samples)
+        if outcome.host_cost_s is not None:
+            self.host_costs.append(outcome.host_cost_s)
+        self.calls_per_sample, self.method = outcome.calls_per_sample, outcome.method
+        self.facts = self.facts or outcome.facts
+
+    def end(self, status: Status, reason: str | None) -> None:
+        self.status, self.reason = status, reason
+
+    @property
+    def round_values(self) -> list[float]:
+        return [statistics.median(samples) for samples in self.rounds]
+
+    @property
+    def value(self) -> float | None:
+        return statistics.median(self.round_values) if self.status == "ok" and self.rounds else None
+
+    @property
+    def host_cost_s(self) -> float | None:
+        return statistics.median(self.host_costs) if self.host_costs else None
+
+    @property
+    def kernel_source(self) -> str | None:
+        return self.facts.source if self.facts else None
+
+    @property
+    def kernel_hash(self) -> str | None:
+        return hashlib.sha256(self.kernel_source.encode()).hexdigest()[:16] if self.kernel_source else None

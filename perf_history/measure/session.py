@@ -1,0 +1,188 @@
+"""Measures the cases of one suite against the code of one commit, round by round."""
+
+import os
+import random
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from perf_history.errors import UserError
+from perf_history.git import Repository
+from perf_history.measure import naming
+from perf_history.measure.build import BuildError
+from perf_history.measure.checkout import CHECKOUT_NAME, prepare_code
+from perf_history.measure.devices import DEVICE_VARIABLE
+from perf_history.measure.devices.base import Device
+from perf_history.measure.messages import Action, Catalog, CatalogCase, Task
+from perf_history.measure.plausibility import implausibility
+from perf_history.measure.record import Record
+from perf_history.measure.workers import IMPORT_TIMEOUT_S, WorkerPool
+from perf_history.params import CaseId
+from perf_history.settings import Settings
+
+# Each compiling process also holds a case's tensors on the device.
+_MOST_COMPILERS = 8
+
+Tick = Callable[[], None]
+
+
+@dataclass(frozen=True)
+class Rig:
+    """What all sessions of one command share."""
+
+    settings: Settings
+    repository: Repository
+    device: Device
+    machine: str
+    show_output: bool = False
+
+    @property
+    def env(self) -> str:
+        return naming.environment_name(self.settings, naming.matrix_variables(self.settings))
+
+    @contextmanager
+    def session(self, commit: str | None, *, own_suite: bool = False) -> Iterator["Session"]:
+        """Imports `commit`, or the working tree for None. The suite is the working tree's unless `own_suite`."""
+        if not own_suite and not (self.settings.benchmark_dir / "__init__.py").is_file():
+            raise UserError(f"{self.settings.benchmark_dir} has no __init__.py. Is `benchmark_dir` right?")
+        with ExitStack() as stack:
+            temporary = tempfile.TemporaryDirectory(prefix="perf-history-", ignore_cleanup_errors=True)
+            scratch = Path(stack.enter_context(temporary)).resolve()
+            suite_folder = self.settings.benchmark_dir
+            if own_suite:
+                suite_folder = scratch / CHECKOUT_NAME / suite_folder.relative_to(self.repository.root)
+            try:
+                pool = self._start_pool(commit, suite_folder, scratch)
+            except BuildError as error:
+                session = Session(self, None, Catalog(problems={"": f"the build failed: {error}"}), scratch)
+            else:
+                stack.callback(pool.close)
+                found = pool.run_one(Task(action="discover", timeout=IMPORT_TIMEOUT_S))
+                catalog = found.catalog or Catalog(problems={"": f"reading the suite failed: {found.reason}"})
+                session = Session(self, pool, catalog, scratch)
+            yield session
+
+    def _start_pool(self, commit: str | None, suite_folder: Path, scratch: Path) -> WorkerPool:
+        variables = {
+            **self.device.environment(),
+            **naming.matrix_variables(self.settings),
+            DEVICE_VARIABLE: self.device.kind,
+            "ASV_ENV_NAME": self.env,
+            "ASV_ENV_TYPE": naming.ENVIRONMENT_TYPE,
+        }
+        code = prepare_code(self.settings, self.repository, commit, scratch)
+        return WorkerPool(
+            code,
+            suite_folder,
+            scratch,
+            variables,
+            always_spawn=self.settings.always_spawn,
+            show_output=self.show_output,
+        )
+
+
+class Session:
+    def __init__(self, rig: Rig, pool: WorkerPool | None, catalog: Catalog, scratch: Path) -> None:
+        self.catalog = catalog
+        self.records: dict[CaseId, Record] = {}
+        self.ceiling_gbs: float | None = None
+        self._rig, self._pool, self._scratch = rig, pool, scratch
+        self._cache_folders: dict[str, Path] = {}
+
+    def prepare(self, cases: Sequence[CaseId], tick: Tick = lambda: None) -> None:
+        """Opens a record for each case, and does all slow work that must not overlap with timing."""
+        self.records.update({case: self._new_record(case) for case in cases})
+        self._fill_setup_caches(self._open_cases(cases))
+        kernels = [case for case in self._open_cases(cases) if case.benchmark.is_kernel]
+        if self._pool is None or not kernels:
+            return
+        # Neighbours in the grid share a kernel, and would wait for each other.
+        random.Random(0).shuffle(kernels)
+        tasks = [self._task("compile", case) for case in kernels]
+        for task, outcome in self._pool.run(tasks, min(_usable_cores(), _MOST_COMPILERS)):
+            # Any other failure may come from sharing the device, and shows again in the first round if it is real.
+            if task.case and outcome.timed_out:
+                self.records[task.case.id].add(outcome)
+            tick()
+        if self.ceiling_gbs is None:
+            ceiling = self._pool.run_one(Task(action="ceiling", timeout=IMPORT_TIMEOUT_S))
+            self.ceiling_gbs = ceiling.samples[0] if ceiling.samples else None
+
+    def run_round(self, cases: Iterable[CaseId], *, brief: bool = False, tick: Tick = lambda: None) -> None:
+        """Measures once more, in fresh processes, each of these cases that has not ended."""
+        open_cases = self._open_cases(cases)
+        if self._pool is None or not open_cases:
+            return
+        kernels = [case for case in open_cases if case.benchmark.is_kernel]
+        # Where a tensor lies moves its time by a few percent. Another order each round turns that bias into spread.
+        random.Random(len(self.records[open_cases[0].id].rounds)).shuffle(kernels)
+        ordered = [*kernels, *(case for case in open_cases if not case.benchmark.is_kernel)]
+        tasks = {self._task("measure", case, brief): self.records[case.id] for case in ordered}
+        for task, outcome in self._pool.run(tasks):
+            record = tasks[task]
+            record.add(outcome)
+            if record.status == "ok" and (fault := self._implausibility(record)):
+                record.end("failed", fault)
+            tick()
+
+    def _new_record(self, case: CaseId) -> Record:
+        if problem := self.catalog.problem_of(case):
+            return Record(case, None, "failed", problem)
+        if case not in self.catalog.cases:
+            return Record(case, None, "skipped", "the suite has no such case with this commit's code")
+        entry = self.catalog.cases[case]
+        return Record(case, entry.benchmark, "skipped" if entry.skip_reason else "ok", entry.skip_reason)
+
+    def _open_cases(self, cases: Iterable[CaseId]) -> list[CatalogCase]:
+        return [self.catalog.cases[case] for case in cases if self.records[case].status == "ok"]
+
+    def _fill_setup_caches(self, cases: Sequence[CatalogCase]) -> None:
+        users: dict[str, list[CatalogCase]] = {}
+        for case in cases:
+            if (key := case.benchmark.description.get("setup_cache_key")) and key not in self._cache_folders:
+                users.setdefault(key, []).append(case)
+        for key, sharing in users.items():
+            folder = Path(tempfile.mkdtemp(dir=self._scratch))
+            timeout = max(self._timeout(case, "setup_cache_timeout") for case in sharing)
+            task = Task(action="setup_cache", timeout=timeout, case=sharing[0], cache_folder=folder)
+            if self._pool and (outcome := self._pool.run_one(task)).status != "ok":
+                for case in sharing:
+                    self.records[case.id].end("failed", f"setup_cache failed: {outcome.reason}")
+            else:
+                self._cache_folders[key] = folder
+
+    def _task(self, action: Action, case: CatalogCase, brief: bool = False) -> Task:
+        record = self.records[case.id]
+        return Task(
+            action=action,
+            timeout=self._timeout(case, "timeout"),
+            process_key=_process_key(case),
+            case=case,
+            cache_folder=self._cache_folders.get(case.benchmark.description.get("setup_cache_key", "")),
+            is_first_round=not record.rounds,
+            calls_per_sample=record.calls_per_sample,
+            brief=brief,
+        )
+
+    def _timeout(self, case: CatalogCase, name: str) -> float:
+        description = case.benchmark.description
+        return float(description.get(name) or description.get("timeout") or self._rig.settings.benchmark_timeout)
+
+    def _implausibility(self, record: Record) -> str | None:
+        fastest_gbs = self.ceiling_gbs and self.ceiling_gbs * self._rig.device.most_ceilings
+        unit = record.benchmark.unit if record.benchmark else ""
+        return implausibility(record.rounds[-1], unit, record.facts.bytes_moved if record.facts else None, fastest_gbs)
+
+
+def _process_key(case: CatalogCase) -> object:
+    """Kernel cases share a round's process. Others were written for asv, which gives each a process to spoil."""
+    if case.benchmark.is_kernel:
+        return "kernels"
+    # A process's peak memory never falls again.
+    return case.id if case.benchmark.description["type"] == "peakmemory" else case.benchmark.name
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
