@@ -1,5 +1,6 @@
 """The `perf-history` command."""
 
+import signal
 import sys
 import traceback
 
@@ -21,6 +22,8 @@ for module in (measuring, judging, history, exchange):
 
 
 def main() -> None:
+    # CI cancels a job with SIGTERM. Unwinding stops the measuring processes and removes their checkouts.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="perf-history")
     except UserError as error:

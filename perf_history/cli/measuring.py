@@ -1,3 +1,99 @@
+"""`bench` and `run`."""
+
+from typing import Annotated
+
 import typer
 
+from perf_history.cli import options
+from perf_history.errors import ExitCode
+from perf_history.report.text import count, note, print_json, printable
+from perf_history.selection import Selection
+
 app = typer.Typer()
+
+
+@app.command()
+def bench(
+    select: options.Select = None,
+    list_only: Annotated[bool, typer.Option("--list", help="Name the cases and time nothing.")] = False,
+    rounds: Annotated[int, typer.Option(min=1, help="Fresh processes to measure each case in.")] = 1,
+    config: options.Config = None,
+    device: options.DeviceKind = None,
+    machine: options.Machine = None,
+    verbose: options.Verbose = False,
+    as_json: options.Json = False,
+) -> None:
+    """Time the working tree. Stores nothing."""
+    from perf_history.report.measurements import format_measurements, measurement_json
+    from perf_history.workflows import bench as workflow
+    from perf_history.workflows.measuring import broken, open_rig
+    from perf_history.workflows.project import Project
+
+    selection = Selection(select)
+    rig = open_rig(Project.open(config, None, measures=True), device, machine, verbose)
+    result = workflow.list_cases(rig, selection) if list_only else workflow.bench(rig, selection, rounds)
+    if as_json:
+        named = [{"benchmark": case.benchmark, "params": case.decoded_params()} for case in result.cases]
+        cases = named if list_only else [measurement_json(row) for row in result.rows]
+        print_json({"machine": rig.machine, "cases": cases, "problems": result.problems})
+    elif result.rows:
+        print(format_measurements(result.rows))
+    else:
+        for case in result.cases:
+            print(printable(str(case)))
+    for problem in result.problems:
+        note(problem)
+    raise typer.Exit(ExitCode.INCOMPLETE if result.problems or broken(result.rows) else ExitCode.OK)
+
+
+@app.command()
+def run(
+    revisions: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[REVS]...", help="Commits or ranges A..B. Default: those since the last one measured."),
+    ] = None,
+    select: options.Select = None,
+    force: Annotated[bool, typer.Option("--force", help="Measure again what is already measured.")] = False,
+    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Measure failed and wrong cases again.")] = False,
+    rounds: Annotated[int | None, typer.Option(min=1, help="Fresh processes to measure each case in.")] = None,
+    config: options.Config = None,
+    store: options.StoreFolder = None,
+    device: options.DeviceKind = None,
+    machine: options.Machine = None,
+    threshold: options.Threshold = None,
+    min_delta_us: options.MinDelta = None,
+    verbose: options.Verbose = False,
+    as_json: options.Json = False,
+) -> None:
+    """Measure commits, store the results and print new alerts."""
+    from perf_history.report.alerts import alert_json, print_alerts
+    from perf_history.report.measurements import measurement_json
+    from perf_history.workflows import run as workflow
+    from perf_history.workflows.measuring import open_rig
+    from perf_history.workflows.project import Project
+
+    project = Project.open(config, store, measures=True).with_limits(threshold, min_delta_us)
+    request = workflow.RunRequest(
+        revisions or [], Selection(select), rounds or project.settings.rounds, force, retry_failed
+    )
+    rig = open_rig(project, device, machine, verbose)
+    result = workflow.run(project, rig, request)
+    for problem in result.problems:
+        note(problem)
+    commits = list(dict.fromkeys(row.commit for row in result.rows))
+    if as_json:
+        print_json(
+            {
+                "machine": rig.machine,
+                "commits": commits,
+                "cases": [{"commit": row.commit, **measurement_json(row)} for row in result.rows],
+                "alerts": [alert_json(alert) for alert in result.new_alerts],
+                "problems": result.problems,
+            }
+        )
+    else:
+        summary = f"Measured {count(len(commits), 'commit')}" if commits else "Nothing new to measure"
+        print(f"{summary} on {printable(rig.machine)}.")
+        if result.new_alerts:
+            print_alerts(result.new_alerts)
+    raise typer.Exit(result.exit_code)

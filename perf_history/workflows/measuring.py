@@ -1,0 +1,126 @@
+"""The steps that every measuring command shares."""
+
+import json
+import platform
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from datetime import UTC, datetime
+
+from perf_history.errors import UserError
+from perf_history.git import Commit
+from perf_history.measure import naming
+from perf_history.measure.devices import open_device
+from perf_history.measure.lock import exclusive_use
+from perf_history.measure.messages import BRIEF_ASV_METHOD, Catalog
+from perf_history.measure.record import Record
+from perf_history.measure.session import Rig, Session
+from perf_history.measure.toolchain import python_toolchain
+from perf_history.params import CaseId
+from perf_history.report.progress import stage
+from perf_history.report.text import count, note
+from perf_history.selection import Selection
+from perf_history.store.schema import Origin, Row, new_run_id
+from perf_history.workflows.asv_view import export_to_asv
+from perf_history.workflows.project import Project
+
+
+def open_rig(project: Project, device_kind: str | None, machine: str | None, show_output: bool = False) -> Rig:
+    device = open_device(device_kind)
+    for name, values in project.settings.env_matrix.items():
+        if len(values) > 1:
+            note(f"asv's matrix lists {len(values)} values of {name}; measuring with the first.")
+    return Rig(project.settings, project.repository(), device, naming.machine_name(device, machine), show_output)
+
+
+def holding_device(rig: Rig) -> AbstractContextManager[None]:
+    return exclusive_use(rig.device, note)
+
+
+def choose_cases(rig: Rig, selection: Selection, catalog: Catalog, other_cases: Iterable[CaseId] = ()) -> list[CaseId]:
+    cases = list(dict.fromkeys([*catalog.cases, *other_cases]))
+    if catalog.problems:
+        # What was asked for may lie in the part that could not be read, which is then the thing to report.
+        return [case for case in cases if case in selection]
+    if not cases:
+        raise UserError(f"{rig.settings.benchmark_dir} holds no benchmarks.")
+    return selection.choose(cases)
+
+
+def prepare(session: Session, cases: Sequence[CaseId], label: str = "") -> None:
+    with stage(f"preparing {count(len(cases), 'case')}{label}", len(cases)) as tick:
+        session.prepare(cases, tick)
+
+
+def measure(session: Session, cases: Sequence[CaseId], default_rounds: int) -> None:
+    prepare(session, cases)
+    records = [session.records[case] for case in cases]
+    rounds = {record.case: (record.benchmark and record.benchmark.rounds) or default_rounds for record in records}
+    most = max(rounds.values(), default=0)
+    for done in range(most):
+        due = [record.case for record in records if record.status == "ok" and done < rounds[record.case]]
+        if due:
+            with stage(f"round {done + 1} of {most}", len(due)) as tick:
+                session.run_round(due, tick=tick)
+
+
+def rows_of(rig: Rig, session: Session, commit: Commit | None, origin: Origin, full_suite: bool = False) -> list[Row]:
+    run_id, now = new_run_id(), datetime.now(UTC)
+    toolchain = json.dumps({**python_toolchain(), **rig.device.toolchain()}, sort_keys=True)
+    conditions = rig.device.conditions()
+
+    def row(record: Record) -> Row:
+        benchmark, facts = record.benchmark, record.facts
+        return Row(
+            run_id=run_id,
+            origin=origin,
+            commit=commit.hash if commit else "",
+            commit_date=commit.date if commit else None,
+            commit_subject=commit.subject if commit else None,
+            measured_at=now,
+            machine=rig.machine,
+            env=rig.env,
+            benchmark=record.case.benchmark,
+            params=record.case.params,
+            status=record.status,
+            reason=record.reason and record.reason.encode(errors="replace").decode(),
+            unit=benchmark.unit if benchmark else "",
+            value=record.value,
+            samples=record.rounds if record.status == "ok" else None,
+            calls_per_sample=record.calls_per_sample,
+            bytes_moved=facts.bytes_moved if facts else None,
+            flops=facts.flops if facts else None,
+            ceiling_gbs=session.ceiling_gbs,
+            host_cost_s=record.host_cost_s,
+            peak_memory_bytes=facts.peak_memory_bytes if facts else None,
+            benchmark_version=benchmark.version if benchmark else None,
+            method=record.method,
+            kernel_hash=record.kernel_hash,
+            toolchain=toolchain,
+            host=platform.node(),
+            conditions=json.dumps(facts.conditions if facts else conditions, sort_keys=True),
+            full_suite=full_suite,
+            jsonl_identity=json.dumps(benchmark.jsonl_identity) if benchmark and benchmark.jsonl_identity else None,
+        )
+
+    return [row(record) for record in session.records.values() if record.rounds or record.status != "ok"]
+
+
+def store_session(
+    project: Project, rig: Rig, session: Session, commit: Commit, origin: Origin, full_suite: bool = False
+) -> list[Row]:
+    """Adds what the session measured to the store and to asv's results."""
+    # Brief rounds compare fairly with each other, but not with the history.
+    rows = [row for row in rows_of(rig, session, commit, origin, full_suite) if row.method != BRIEF_ASV_METHOD]
+    if not rows:
+        return rows
+    for record in session.records.values():
+        if record.kernel_hash and record.kernel_source:
+            project.store.add_source(record.kernel_hash, record.kernel_source)
+    project.store.add(rows)
+    for problem in export_to_asv(project, [commit.hash], rig.machine, rig.env, session.catalog.descriptions()):
+        note(problem)
+    return rows
+
+
+def broken(rows: Iterable[Row]) -> list[Row]:
+    return [row for row in rows if row.status in ("failed", "wrong")]
