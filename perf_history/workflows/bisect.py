@@ -1,0 +1,139 @@
+"""`bisect`: finds the commit between two others at which a case changed."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from perf_history.analysis.comparison import Bisection
+from perf_history.analysis.verdicts import CaseVerdict
+from perf_history.errors import ExitCode, UserError
+from perf_history.git import Commit
+from perf_history.limits import LimitRules
+from perf_history.measure.session import Rig, Session
+from perf_history.report.text import format_change, note
+from perf_history.selection import Selection
+from perf_history.workflows.duel import Duel
+from perf_history.workflows.measuring import choose_cases, holding_device, store_session
+from perf_history.workflows.project import Project
+
+_MOVED = ("slower", "faster")
+_BROKEN = ("failed", "wrong", "missing")
+
+
+def bisect(
+    project: Project, rig: Rig, good_name: str, bad_name: str, selection: Selection, budget_s: float
+) -> Bisection:
+    repository = rig.repository
+    good, bad = repository.resolve(good_name), repository.resolve(bad_name)
+    if good == bad or repository.merge_base(good, bad) != good:
+        raise UserError(f"{good_name} must be an ancestor of {bad_name}: name the older commit first.")
+    commits = [good, *repository.first_parent_history(bad.hash, good.hash)]
+    with holding_device(rig), rig.session(good.hash) as anchor:
+        note(f"{good.short} against {bad.short}")
+        with rig.session(bad.hash) as far:
+            cases = choose_cases(rig, selection, far.catalog, anchor.catalog.cases)
+            verdicts = Duel(anchor, far, rig.settings.limits, brief=False).judge(cases, budget_s)
+            store_session(project, rig, anchor, good, "bisect")
+            store_session(project, rig, far, bad, "bisect")
+        overall = _clearest_change(verdicts)
+        if overall is None:
+            return _no_change(verdicts)
+        if len(commits) == 2:
+            return _found(bad, overall, [])
+        return _Search(project, rig, anchor, overall, budget_s).run(commits)
+
+
+def _clearest_change(verdicts: Sequence[CaseVerdict]) -> CaseVerdict | None:
+    """The largest slowdown; else a case that stopped running; else the largest gain."""
+    ran_at_first = [verdict for verdict in verdicts if verdict.base_value is not None]
+    for kinds in (("slower",), _BROKEN, ("faster",)):
+        if changed := [verdict for verdict in ran_at_first if verdict.verdict in kinds]:
+            return max(changed, key=lambda verdict: abs(math.log(verdict.slowdown or 1)))
+    return None
+
+
+def _no_change(verdicts: Sequence[CaseVerdict]) -> Bisection:
+    if doubtful := [verdict for verdict in verdicts if verdict.verdict == "undecided"]:
+        worst = max(doubtful, key=lambda verdict: verdict.slowdown or 1)
+        return Bisection(
+            f"No change stands out from the noise; {worst.case} is undecided. Try a larger --budget.", evidence=worst
+        )
+    if any(verdict.verdict == "same" for verdict in verdicts):
+        return Bisection("There is no change between these commits.")
+    reason = f" {verdicts[0].case}: {verdicts[0].reason}" if verdicts else ""
+    return Bisection(f"No selected case runs at both commits.{reason}", exit_code=ExitCode.INCOMPLETE)
+
+
+def _found(commit: Commit, evidence: CaseVerdict, skipped: Sequence[Commit]) -> Bisection:
+    size = f" ({format_change(evidence.change.ratio)})" if evidence.change and evidence.change.ratio else ""
+    conclusion = f"{evidence.case} is {evidence.verdict}{size} from {commit.short} on: {evidence.reason}"
+    return Bisection(conclusion, commit, evidence, [commit], skipped)
+
+
+@dataclass
+class _Search:
+    """Each probe alternates with the good commit, so a machine that drifts during the search does not mislead it."""
+
+    project: Project
+    rig: Rig
+    anchor: Session
+    overall: CaseVerdict
+    budget_s: float
+    skipped: list[Commit] = field(default_factory=list)
+
+    def run(self, commits: Sequence[Commit]) -> Bisection:
+        last_good, first_bad = 0, len(commits) - 1
+        while untried := [index for index in range(last_good + 1, first_bad) if commits[index] not in self.skipped]:
+            middle = (last_good + first_bad) / 2
+            probe = min(untried, key=lambda index: abs(index - middle))
+            is_changed = self._is_changed_at(commits[probe])
+            if is_changed is None:
+                self.skipped.append(commits[probe])
+            elif is_changed:
+                first_bad = probe
+            else:
+                last_good = probe
+        return self._conclude(commits[last_good], commits[last_good + 1 : first_bad + 1])
+
+    def _conclude(self, before: Commit, candidates: Sequence[Commit]) -> Bisection:
+        """Measures across the step that the search arrived at: one wrong turn must not blame a bystander."""
+        after, case = candidates[-1], self.overall.case
+        note(f"{before.short} against {after.short}, to confirm")
+        with self.rig.session(before.hash) as session:
+            step = self._against(session, after, self.rig.settings.limits)
+            store_session(self.project, self.rig, session, before, "bisect")
+        if step.verdict != self.overall.verdict and not {step.verdict, self.overall.verdict}.issubset(_BROKEN):
+            conclusion = (
+                f"{case} is {self.overall.verdict} over the range, but the search ended at {after.short}, where it is "
+                f"'{step.verdict}'. The change is spread over several commits, or too small for this machine's noise."
+            )
+            return Bisection(conclusion, evidence=self.overall, skipped=self.skipped)
+        if len(candidates) > 1:
+            names = ", ".join(commit.short for commit in candidates)
+            conclusion = f"{case} became {step.verdict} at one of {names}; all but the last do not run."
+            return Bisection(conclusion, None, step, candidates, self.skipped, ExitCode.INCOMPLETE)
+        return _found(after, step, self.skipped)
+
+    def _is_changed_at(self, commit: Commit) -> bool | None:
+        """None for a commit that does not run."""
+        note(f"{commit.short} {commit.subject}")
+        rules, whole = self.rig.settings.limits, self.overall.slowdown
+        if whole:
+            # The question is which end this commit is nearer to.
+            halfway = math.expm1(abs(math.log(whole)) / 2)
+            rules = replace(rules, threshold=halfway, min_delta_us=0.0, overrides=())
+        verdict = self._against(self.anchor, commit, rules)
+        if self.overall.verdict not in _MOVED:
+            return verdict.verdict in _BROKEN
+        if verdict.change is None:
+            note(f"  skipped: {verdict.reason}")
+            return None
+        if whole and verdict.slowdown:
+            return math.log(verdict.slowdown) / math.log(whole) > 0.5
+        return verdict.verdict == self.overall.verdict
+
+    def _against(self, base: Session, commit: Commit, rules: LimitRules) -> CaseVerdict:
+        with self.rig.session(commit.hash) as session:
+            (verdict,) = Duel(base, session, rules, brief=False).judge([self.overall.case], self.budget_s)
+            store_session(self.project, self.rig, session, commit, "bisect")
+        return verdict

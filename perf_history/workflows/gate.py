@@ -1,0 +1,156 @@
+"""`gate`: measures a change against its merge base."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+from perf_history.acceptance import TRAILER, Acceptance, gather_acceptances
+from perf_history.analysis.comparison import Comparison
+from perf_history.analysis.verdicts import CaseVerdict, apply_acceptances
+from perf_history.errors import UserError
+from perf_history.git import Commit, Repository
+from perf_history.measure.messages import Catalog
+from perf_history.measure.session import Rig
+from perf_history.report.text import note
+from perf_history.selection import Selection
+from perf_history.settings import Settings, parse_settings
+from perf_history.workflows.duel import Duel
+from perf_history.workflows.measuring import choose_cases, holding_device, store_session
+from perf_history.workflows.project import Project
+
+WORKING_TREE = "working tree"
+
+
+@dataclass(frozen=True, kw_only=True)
+class GateRequest:
+    base: str
+    head: str | None = None
+    selection: Selection
+    threshold: float | None = None
+    min_delta_us: float | None = None
+    budget_s: float | None = None
+    fail_on: Sequence[str] = ()
+    strict: bool = False
+    pull_request_text: str = ""
+
+    def applied_to(self, settings: Settings) -> Settings:
+        return replace(
+            settings,
+            limits=settings.limits.with_defaults(self.threshold, self.min_delta_us),
+            gate_budget_s=settings.gate_budget_s if self.budget_s is None else self.budget_s,
+            fail_on=(*settings.fail_on, *self.fail_on),
+        )
+
+    def command(self, rig: Rig, *positional: str) -> str:
+        flags = {
+            "--device": rig.device.kind,
+            "-K": self.selection.expression or None,
+            "--threshold": None if self.threshold is None else f"{self.threshold * 100:g}%",
+            "--min-delta-us": self.min_delta_us,
+            "--budget": self.budget_s,
+        }
+        words = [word for flag, value in flags.items() if value is not None for word in (flag, str(value))]
+        words += [word for metric in self.fail_on for word in ("--fail-on", metric)]
+        return shlex.join(["perf-history", "gate", *positional, *words, *(["--strict"] if self.strict else [])])
+
+
+def gate(project: Project, rig: Rig, request: GateRequest) -> Comparison:
+    repository = rig.repository
+    tip = repository.resolve(request.head or "HEAD")
+    head = tip if request.head or not repository.has_changes() else None
+    base = _merge_base(repository, request.base, tip)
+    base_settings, notes = _settings_at(base, rig)
+    # The base's rules, so that a change cannot loosen the gate that judges it.
+    rules = request.applied_to(base_settings)
+    acceptances, malformed = gather_acceptances(repository.all_commits(tip.hash, base.hash), request.pull_request_text)
+    suite_changed = _suite_differs_from(base, base_settings, rig)
+    note(f"{head.short if head else WORKING_TREE} against {base.short} on {rig.machine}")
+
+    with holding_device(rig), ExitStack() as stack:
+        base_rig = replace(rig, settings=replace(base_settings, benchmark_dir=rig.settings.benchmark_dir))
+        head_session = stack.enter_context(rig.session(head.hash if head else None))
+        base_session = stack.enter_context(base_rig.session(base.hash))
+        own = None
+        if suite_changed and repository.file_at(base, base_settings.benchmark_dir / "__init__.py") is not None:
+            own = stack.enter_context(replace(rig, settings=base_settings).session(base.hash, own_suite=True))
+            notes += _suite_changes(own.catalog, head_session.catalog)
+        cases = choose_cases(rig, request.selection, head_session.catalog, (own or base_session).catalog.cases)
+        duel = Duel(base_session, head_session, rules.limits, brief=True, fallback=own)
+        verdicts = duel.judge(cases, rules.gate_budget_s, rules.fail_on)
+        # An edited suite is not yet the branch's, and its numbers would pass for the base's newest.
+        if not suite_changed:
+            for commit, session in ((base, base_session), (head, head_session)):
+                if commit:
+                    store_session(project, rig, session, commit, "gate")
+
+    if head == base:
+        notes.append("The head is the merge base itself, so this compared a commit with itself.")
+    notes += [f"On the base, {problem}" for problem in (own or base_session).catalog.problems.values()]
+    reported = {head_session.catalog.problem_of(case) for case in cases}
+    verdicts = [apply_acceptances(verdict, acceptances) for verdict in verdicts]
+    return Comparison(
+        base=base.hash,
+        head=head.hash if head else WORKING_TREE,
+        machine=rig.machine,
+        threshold=rules.limits.threshold,
+        cases=verdicts,
+        command=request.command(rig, base.hash[:12], *([head.hash[:12]] if head else [])),
+        strict=request.strict,
+        notes=[*notes, *malformed, *_unused(acceptances, verdicts)],
+        problems=[problem for problem in head_session.catalog.problems.values() if problem not in reported],
+        kernel_sources=duel.kernel_sources(),
+    )
+
+
+def _merge_base(repository: Repository, base_name: str, tip: Commit) -> Commit:
+    if repository.is_shallow():
+        named = repository.find(base_name)
+        if named is None or repository.merge_base(named, tip) is None:
+            raise UserError(
+                f"This clone is shallow and lacks the merge base with {base_name}. Run "
+                "`git fetch --unshallow origin '+refs/heads/*:refs/remotes/origin/*'`, or clone with full history."
+            )
+    if base := repository.merge_base(repository.resolve(base_name), tip):
+        return base
+    raise UserError(f"{base_name} and {tip.short} have no commit in common.")
+
+
+def _settings_at(base: Commit, rig: Rig) -> tuple[Settings, list[str]]:
+    current = rig.settings
+    content = rig.repository.file_at(base, current.path)
+    if content is None:
+        return current, []
+    try:
+        earlier = parse_settings(content, current.path, label=f"{current.path.name} at {base.short}")
+    except UserError as error:
+        return current, [f"The change's own settings apply, because the base's cannot be read. {error}"]
+    changed = any(getattr(earlier, name) != getattr(current, name) for name in ("limits", "fail_on", "gate_budget_s"))
+    notes = ["This change edits the gate's limits. The base's apply until it is merged."] if changed else []
+    # Both sides run in the same environment, and a base that names no roots may be older than the setting.
+    same = replace(earlier, env_matrix=current.env_matrix, source_roots=earlier.source_roots or current.source_roots)
+    return same, notes
+
+
+def _suite_differs_from(base: Commit, base_settings: Settings, rig: Rig) -> bool:
+    repository, folder = rig.repository, rig.settings.benchmark_dir
+    if not folder.is_relative_to(repository.root):
+        return False
+    edited = repository.text("diff", "--name-only", base.hash, "--", str(folder))
+    return bool(edited) or repository.has_changes(folder) or base_settings.benchmark_dir != folder
+
+
+def _suite_changes(before: Catalog, after: Catalog) -> Iterator[str]:
+    versions = {description["name"]: description["version"] for description in after.descriptions()}
+    for description in before.descriptions():
+        name = description["name"]
+        if name in versions and versions[name] != description["version"]:
+            yield f"This change edits the benchmark {name}."
+        elif name not in versions and not after.problems:
+            yield f"This change deletes the benchmark {name}."
+
+
+def _unused(acceptances: Sequence[Acceptance], verdicts: Sequence[CaseVerdict]) -> Iterator[str]:
+    for acceptance in acceptances:
+        if not any(verdict.case in acceptance.selection for verdict in verdicts):
+            yield f"'{TRAILER}: {acceptance.selection.expression}' selects none of these cases."

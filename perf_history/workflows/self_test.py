@@ -1,0 +1,58 @@
+"""`gate --self-test`: a commit against itself, to learn what this runner can detect."""
+
+from perf_history.analysis import sequential
+from perf_history.analysis.comparison import Comparison, Sensitivity
+from perf_history.measure.session import Rig
+from perf_history.params import CaseId
+from perf_history.report.text import count
+from perf_history.workflows.duel import Duel
+from perf_history.workflows.gate import GateRequest
+from perf_history.workflows.measuring import choose_cases, holding_device
+
+# A gate may settle after four rounds, which is too few to estimate noise from.
+_ROUNDS_FOR_NOISE = 8
+
+
+def self_test(rig: Rig, request: GateRequest) -> Comparison:
+    commit, rules = rig.repository.resolve(request.base), request.applied_to(rig.settings)
+    with holding_device(rig), rig.session(commit.hash) as base, rig.session(commit.hash) as head:
+        cases = choose_cases(rig, request.selection, head.catalog)
+        duel = Duel(base, head, rules.limits, brief=True)
+        verdicts = duel.judge(cases, rules.gate_budget_s, rules.fail_on)
+        sensitivity = _sensitivity(duel, cases, rules.gate_budget_s)
+    blind = [
+        case
+        for case, found in sensitivity.items()
+        if found.smallest_detectable_change > duel.pairs(case)[sequential.MAIN].limits.threshold
+    ]
+    notes = (
+        [f"In {count(len(blind), 'case')}, this runner may miss a change as small as the threshold."] if blind else []
+    )
+    return Comparison(
+        base=commit.hash,
+        head=commit.hash,
+        machine=rig.machine,
+        threshold=rules.limits.threshold,
+        cases=verdicts,
+        command=request.command(rig, "--self-test", commit.hash[:12]),
+        strict=request.strict,
+        notes=notes,
+        problems=list(head.catalog.problems.values()),
+        sensitivity=sensitivity,
+    )
+
+
+def _sensitivity(duel: Duel, cases: list[CaseId], budget_s: float) -> dict[CaseId, Sensitivity]:
+    def running() -> dict[CaseId, sequential.Pair]:
+        return {case: pairs[sequential.MAIN] for case in cases if (pairs := duel.pairs(case))}
+
+    while short := [case for case, pair in running().items() if len(pair.base) < _ROUNDS_FOR_NOISE]:
+        duel.measure_block(short)
+    if not running():
+        return {}
+    rounds = sequential.affordable_rounds(duel.measure_block(list(running())[:1]), budget_s)
+    noises = {case: sequential.round_noise(pair) for case, pair in running().items()}
+    return {
+        case: Sensitivity(noise, sequential.smallest_detectable_change(noise, rounds, len(cases)))
+        for case, noise in noises.items()
+    }
