@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# ci/gate.sh [BASE] [OPTION...]: gates the checkout against BASE (default: origin/main), with the gate's exit code.
+# Leaves report.md and junit.xml in .perf-history/gate. Perf-Accept lines in $PULL_REQUEST_TEXT count too.
+set -euo pipefail
+# shellcheck source=ci/environment.sh
+source "$(dirname "$0")/environment.sh"
+use_environment ops
+
+base=origin/main
+if (($#)) && [[ $1 != -* ]]; then
+  base=$1
+  shift
+fi
+out=.perf-history/gate
+rm -rf "$out"
+mkdir -p "$out"
+printf '%s' "${PULL_REQUEST_TEXT:-}" >"$out/pull-request.txt"
+
+status=0
+perf_history gate "$base" --accept-from "$out/pull-request.txt" --markdown "$out/report.md" --junit "$out/junit.xml" "$@" ||
+  status=$?
+# Or the comment would go on showing an earlier push's verdict.
+[[ -f $out/report.md ]] || echo "## Performance: the gate stopped with exit code $status; see its log" >"$out/report.md"
+[[ -z ${GITHUB_STEP_SUMMARY:-} ]] || cat "$out/report.md" >>"$GITHUB_STEP_SUMMARY"
+exit "$status"
