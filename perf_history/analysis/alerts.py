@@ -77,7 +77,9 @@ class _Group:
         if not self.kin & {change.machine, change.benchmark}:
             return False
         if change.gradual:
-            return self.cases[0].gradual and self.cases[0].plausible.overlaps(change.plausible)
+            if self.cases[0].gradual:
+                return self.cases[0].plausible.overlaps(change.plausible)
+            return change.benchmark in self.kin and change.span.holds(self.span)
         return change.plausible.holds(self.span)
 
 

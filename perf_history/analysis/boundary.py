@@ -1,24 +1,37 @@
-"""Weighs the evidence for one change of level, and finds where it fits best."""
+"""Weighs the evidence for one change of level, and finds where it fits best.
+
+The bars were chosen with `benchmarks/detector_quality.py`. They lie above the textbook's, because every place in a
+series is tried and real noise has long tails.
+"""
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from perf_history.analysis.noise import Floats, differences_within, full_noise, median
+from perf_history.analysis.noise import Floats, full_noise, local_noise, median, noise_under_spikes, scatter
 
 # Fewer points at a new level cannot be told from a spike.
 SHORTEST_LEVEL = 3
 # Points looked at on each side. Further ones say more about drift than about this step.
 REACH = 50
 
-_T_BAR = 4.6
-_RANK_BAR = 4.6
+# In standard errors: for the difference of the means, and for the ranks, which 9 points a side can reach.
+_SHIFT_BAR = 5.0
+_RANK_BAR = 3.5
+# The share of pairs of points that agree with the shift, less the share that do not.
+_SEPARATED = 0.85
+# Below this, a series merely spends more of its time at one of the levels that it always had.
+_OVERLAPPING = 0.6
+# The share of the noise's variance that is slow wander, and does not average out however many points there are.
 _WANDER = 0.02
-_CLIP = 2.0
-_SMALL = 4.0
-# A place is plausible while it is at most e^3, or 20, times less likely than the best one.
-_PLAUSIBLE_LOG_ODDS = 3.0
+# A level shorter than this may be a burst of spikes, and is examined for that.
+_BRIEF = 10
+# A place is plausible while it is at most e^7 times less likely than the best one. Normal noise would
+# justify e^3; real noise makes wrong places look far better.
+_PLAUSIBLE_LOG_ODDS = 7.0
 
 
 @dataclass(frozen=True)
@@ -26,46 +39,86 @@ class Boundary:
     index: int  # of the first point at the new level
     before: float
     shift: float
+    error: float  # the standard error of `shift`
     noise: float
     strength: float  # 1 and more is significant
 
 
-def weigh(levels: Floats, start: int, index: int, stop: int, noise_floor: float) -> Boundary:
-    """Compares `levels[start:index]` with `levels[index:stop]`."""
-    before = np.sort(levels[max(start, index - REACH) : index])
-    after = np.sort(levels[index : min(stop, index + REACH)])
-    # The noise is taken from beyond `start` and `stop` too: two short, quiet stays do not make a flipping series quiet.
-    differences = differences_within(levels[max(index - REACH, 0) : index], levels[index : index + REACH])
-    noise = max(full_noise(differences) * (1 + _SMALL / max(len(differences), 1)), noise_floor)
-    # The Hodges-Lehmann estimate. A difference of medians jumps about when half of the points flip.
-    pairs = (after[:, None] - before).ravel()
-    shift = float(np.partition(pairs, len(pairs) // 2)[len(pairs) // 2])
-    error = noise * math.sqrt(1 / len(before) + 1 / len(after) + _WANDER)
-    t = (_clipped_mean(after, noise) - _clipped_mean(before, noise)) / error
-    sign = math.copysign(1, shift)
-    strength = max(sign * t / _T_BAR, sign * _rank_score(pairs, len(before), len(after)) / _RANK_BAR)
-    return Boundary(index, median(before), shift, noise, strength)
+class Places(NamedTuple):
+    earliest: int
+    best: int
+    latest: int
 
 
-def plausible_places(levels: Floats, start: int, boundary: Boundary, stop: int) -> tuple[int, int, int]:
-    """The earliest, the best and the latest index for this change of level."""
-    first, last = max(start, boundary.index - REACH), min(stop, boundary.index + REACH)
-    half = boundary.shift / 2
-    # No point votes with more than this, or one spike would drag the step to itself.
-    cap = max(abs(half), boundary.noise)
-    votes = np.minimum(np.maximum(levels[first:last] - boundary.before - half, -cap), cap)
-    log_odds = -np.cumsum(votes)[SHORTEST_LEVEL - 1 : -SHORTEST_LEVEL] * (boundary.shift / boundary.noise**2)
-    best = int(log_odds.argmax())
-    plausible = np.flatnonzero(log_odds >= log_odds[best] - _PLAUSIBLE_LOG_ODDS)
-    offset = first + SHORTEST_LEVEL
-    return offset + int(plausible[0]), offset + best, offset + int(plausible[-1])
+@dataclass(frozen=True)
+class Signal:
+    levels: Floats
+    noise_floor: float = 0.0
+
+    def weigh(self, start: int, index: int, stop: int) -> Boundary:
+        """Compares `levels[start:index]` with `levels[index:stop]`."""
+        before = self.levels[max(start, index - REACH) : index]
+        after = self.levels[index : min(stop, index + REACH)]
+        old, new = median(before), median(after)
+        # Taken from beyond `start` and `stop` too: two short, quiet stays do not make a flipping series quiet.
+        noise = max(full_noise(self._scatter[max(index - REACH, 0) : index + REACH]), self.noise_floor)
+        core = max(noise_under_spikes(np.concatenate([before - old, after - new])), self.noise_floor)
+        # The Hodges-Lehmann estimate: a difference of medians jumps about when half of the points flip.
+        pairs = (after[:, None] - before).ravel()
+        shift = float(np.partition(pairs, len(pairs) // 2)[len(pairs) // 2])
+        sign, shares = math.copysign(1, shift), 1 / len(before) + 1 / len(after)
+        per_deviation = math.sqrt(shares + _WANDER)
+
+        deviations = sign * (_clipped_mean(after, new, noise) - _clipped_mean(before, old, noise)) / noise
+        if min(len(before), len(after)) < _BRIEF:
+            brief, usual = sorted([before, after], key=len)
+            deviations = min(deviations, _deviations_of_brief_level(brief, usual, noise))
+        by_means = deviations / per_deviation / _SHIFT_BAR
+        # Mann-Whitney's U, with its variance mn(m + n) / 12, sees a small step under tall and frequent spikes.
+        # It would see any wander too, so the two sides must also lie well apart.
+        separation = sign * float(np.sign(pairs).sum()) / len(pairs)
+        apart = max(separation / _SEPARATED, abs(shift) / core / per_deviation / _SHIFT_BAR)
+        by_ranks = min(separation * math.sqrt(3) / per_deviation / _RANK_BAR, separation / _OVERLAPPING, apart)
+        return Boundary(index, old, shift, min(noise, core) * math.sqrt(shares), noise, max(by_means, by_ranks))
+
+    def places(self, start: int, boundary: Boundary, stop: int) -> Places:
+        """Where between `start` and `stop` this change of level may lie."""
+        first, last = max(start, boundary.index - REACH), min(stop, boundary.index + REACH)
+        half = boundary.shift / 2
+        # No point votes with more than this, or one spike would drag the step to itself.
+        cap = max(abs(half), boundary.noise)
+        votes = np.minimum(np.maximum(self.levels[first:last] - boundary.before - half, -cap), cap)
+        log_odds = -np.cumsum(votes)[SHORTEST_LEVEL - 1 : -SHORTEST_LEVEL] * (boundary.shift / boundary.noise**2)
+        log_odds -= log_odds.max()
+        plausible = np.flatnonzero(log_odds >= -_PLAUSIBLE_LOG_ODDS)
+        # The middle of the odds, which is the peak for a clear step and nearer the truth for a faint one.
+        odds = np.cumsum(np.exp(log_odds))
+        best = int(np.searchsorted(odds, odds[-1] / 2))
+        offset = first + SHORTEST_LEVEL
+        return Places(offset + int(plausible[0]), offset + best, offset + int(plausible[-1]))
+
+    @cached_property
+    def local_noise(self) -> Floats:
+        return local_noise(self.levels)
+
+    @cached_property
+    def _scatter(self) -> Floats:
+        return scatter(self.levels)
 
 
-def _clipped_mean(ordered: Floats, noise: float) -> float:
-    centre = median(ordered)
-    return float(np.minimum(np.maximum(ordered, centre - _CLIP * noise), centre + _CLIP * noise).sum()) / len(ordered)
+def _clipped_mean(levels: Floats, centre: float, noise: float) -> float:
+    return float(np.minimum(np.maximum(levels, centre - 2 * noise), centre + 2 * noise).sum()) / len(levels)
 
 
-def _rank_score(pairs: Floats, count_before: int, count_after: int) -> float:
-    """The Mann-Whitney statistic in standard deviations. It sees a small step under tall spikes."""
-    return float(np.sign(pairs).sum()) / len(pairs) / math.sqrt((1 / count_before + 1 / count_after + _WANDER) / 3)
+def _deviations_of_brief_level(brief: Floats, usual: Floats, noise: float) -> float:
+    """How far a few points stand out: no further than the nearer of them, and less if others have been there."""
+    base = median(usual)
+    distance = median(brief) - base
+    if not distance:
+        return 0.0
+    # As shares of the way from the usual level to the brief one.
+    nearer = float(np.sort((brief - base) / distance)[(len(brief) - SHORTEST_LEVEL) // 2])
+    visits = np.count_nonzero((usual - base) / distance > 0.6)
+    # A series that spends the share p of its time there has a deviation of sqrt(p) of the way; more, as visits cluster.
+    of_visits = 1.5 * abs(distance) * math.sqrt(visits / len(usual)) if visits > 1 else 0.0
+    return abs(distance) * min(1.4 * nearer, 1.0) / max(noise, of_visits)

@@ -14,14 +14,17 @@ from perf_history.analysis.family import changes_in_family
 from perf_history.analysis.history import History, Series
 from perf_history.analysis.jumps import Jump, Trace
 from perf_history.analysis.noise import Indices, Scale
-from perf_history.analysis.steps import Step
+from perf_history.analysis.step import Step
 from perf_history.analysis.triage import Direction, SeriesKey
+from perf_history.limits import Limits
 from perf_history.params import CaseId
 
 State = Literal["open", "unconfirmed", "accepted", "recovered"]
 
 # A level that is left again within this many points was an episode, and its end is no news.
 _EPISODE_POINTS = 5
+# Commits that a machine has measured since it last measured a series.
+_RETIRED_AFTER = 5
 # Beyond this many candidates, a change of setup among them is likely chance.
 _MOST_PLACES_TO_SNAP = 8
 
@@ -96,6 +99,7 @@ class Change:
 
 
 def level_changes(history: History, round_spreads: Mapping[SeriesKey, float]) -> Iterator[Change]:
+    retired = _retired(history)
     for _, members in groupby(history.series, lambda series: series.key[:3]):
         ok_points = [(series, _ok_points(history, series)) for series in members]
         family = [(series, ok, Scale(history.points.steady[ok])) for series, ok in ok_points if len(ok) > 1]
@@ -104,7 +108,18 @@ def level_changes(history: History, round_spreads: Mapping[SeriesKey, float]) ->
         traces = [_trace(history, ok, scale, round_spreads.get(series.key)) for series, ok, scale in family]
         found = changes_in_family(traces, [math.log1p(series.limits.threshold) for series, _, _ in family])
         for (series, ok, scale), steps in zip(family, found, strict=True):
-            yield from _changes_of(history, series, ok, scale, steps)
+            changes = _changes_of(history, series, ok, scale, steps)
+            yield from (change for change in changes if change.state != "unconfirmed" or series.key not in retired)
+
+
+def _retired(history: History) -> set[SeriesKey]:
+    """The series that their machine has stopped measuring. Nothing will ever settle a doubt about their last point."""
+    retired = set()
+    for _, members in groupby(history.series, lambda series: series.key.machine):
+        newest = {series.key: history.points.position[series.points][-_RETIRED_AFTER:] for series in members}
+        cutoff = np.unique(np.concatenate(list(newest.values())))[-_RETIRED_AFTER:][0]
+        retired |= {key for key, positions in newest.items() if positions[-1] < cutoff}
+    return retired
 
 
 def _ok_points(history: History, series: Series) -> Indices:
@@ -118,7 +133,7 @@ def _trace(history: History, ok: Indices, scale: Scale, round_spread: float | No
 
 
 def _changes_of(history: History, series: Series, ok: Indices, scale: Scale, steps: list[Step]) -> Iterator[Change]:
-    steps = [step for step in steps if abs(scale.back(step.after) - scale.back(step.before)) >= series.limits.min_delta]
+    steps = [step for step in steps if _passes(series.limits, scale.back(step.before), scale.back(step.after))]
     returns = [_return_of(step, steps[place + 1 :], series) for place, step in enumerate(steps)]
     ends_of_episodes = {
         end.index for step, end in zip(steps, returns, strict=True) if end and end.index - step.index <= _EPISODE_POINTS
@@ -145,6 +160,10 @@ def _changes_of(history: History, series: Series, ok: Indices, scale: Scale, ste
         elif end or (step.index in ends_of_episodes and change.cause == "unknown"):
             change = replace(change, state="recovered")
         yield change
+
+
+def _passes(limits: Limits, before: float, after: float) -> bool:
+    return abs(after - before) >= max(limits.min_delta, limits.threshold * abs(before))
 
 
 def _return_of(step: Step, later: list[Step], series: Series) -> Step | None:

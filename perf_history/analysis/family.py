@@ -7,9 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from perf_history.analysis.boundary import SHORTEST_LEVEL, plausible_places, weigh
+from perf_history.analysis.boundary import SHORTEST_LEVEL
 from perf_history.analysis.jumps import JUMP_BAR, Trace, jump_at, jumps_in
-from perf_history.analysis.steps import Step, steps_in
+from perf_history.analysis.step import Step
+from perf_history.analysis.steps import steps_in
 
 # Once another shape has named the commit, there is one place to test instead of all, and this share of the usual
 # evidence is as unlikely to be chance.
@@ -37,7 +38,7 @@ def changes_in_family(traces: Sequence[Trace], least_shifts: Sequence[float]) ->
 
 
 def _changes_in(trace: Trace, least_shift: float) -> list[Step]:
-    steps = steps_in(trace.levels, least_shift, trace.noise_floor)
+    steps = steps_in(trace.signal, least_shift)
     return sorted([*steps, *jumps_in(trace, steps, least_shift)], key=lambda step: step.index)
 
 
@@ -69,9 +70,9 @@ def _change_at(trace: Trace, steps: list[Step], position: int, rises: bool, leas
     if min(index - start, stop - index) < SHORTEST_LEVEL:
         step = jump_at(trace, start, index, least_shift, JUMP_BAR * _SHARE_OF_EVIDENCE)
     else:
-        boundary = weigh(trace.levels, start, index, stop, trace.noise_floor)
+        boundary = trace.signal.weigh(start, index, stop)
         if boundary.strength >= _SHARE_OF_EVIDENCE and abs(boundary.shift) >= least_shift:
-            earliest, _, latest = plausible_places(trace.levels, start, boundary, stop)
+            earliest, _, latest = trace.signal.places(start, boundary, stop)
             if earliest <= index <= latest:
                 step = Step(index, earliest, latest, boundary.before, boundary.before + boundary.shift)
     return step if step and (step.shift > 0) == rises else None

@@ -3,12 +3,13 @@
 import bisect
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from perf_history.analysis.boundary import REACH, SHORTEST_LEVEL
-from perf_history.analysis.noise import Floats, Indices, differences_within, full_noise, median
-from perf_history.analysis.steps import Step
+from perf_history.analysis.boundary import REACH, SHORTEST_LEVEL, Signal
+from perf_history.analysis.noise import Floats, Indices, full_noise, median, scatter
+from perf_history.analysis.step import Step
 
 # Up to this length a lone first value may be the true baseline. In a longer series it is an outlier.
 _SHORT_SERIES = 8
@@ -36,9 +37,9 @@ class Trace:
     runs: Indices
     round_spread: float | None  # the standard deviation between the rounds of one run
 
-    @property
-    def noise_floor(self) -> float:
-        return _MEDIAN_OF_ROUNDS * (self.round_spread or 0.0)
+    @cached_property
+    def signal(self) -> Signal:
+        return Signal(self.levels, _MEDIAN_OF_ROUNDS * (self.round_spread or 0.0))
 
     def was_measured_again(self, index: int) -> bool:
         return bool(self.runs[index - 1] > 1 and self.runs[index] > 1)
@@ -63,11 +64,14 @@ def jumps_in(trace: Trace, steps: list[Step], least_shift: float) -> list[Jump]:
         index = pending.pop()
         start = starts[bisect.bisect_right(starts, index) - 1]
         jump = None if start == index else jump_at(trace, start, index, least_shift, JUMP_BAR)
-        if jump and not any(step.earliest <= index <= step.latest and step.shift * jump.shift > 0 for step in steps):
-            jumps.append(jump)
-            bisect.insort(starts, index)
-            # A revert within two commits leaves no level that the step detector would see.
-            pending = sorted({*pending, *range(index + 1, min(index + SHORTEST_LEVEL, length))}, reverse=True)
+        if jump is None or any(step.earliest <= index <= step.latest and step.shift * jump.shift > 0 for step in steps):
+            continue
+        if jumps and jumps[-1].index == start and not jumps[-1].confirmed and jumps[-1].shift * jump.shift < 0:
+            continue  # a fall from a height that is itself in doubt
+        jumps.append(jump)
+        bisect.insort(starts, index)
+        # A revert within two commits leaves no level that the step detector would see.
+        pending = sorted({*pending, *range(index + 1, min(index + SHORTEST_LEVEL, length))}, reverse=True)
     return jumps
 
 
@@ -100,9 +104,10 @@ def _needed_shift(trace: Trace, index: int, bar: float) -> float:
     neighbours = np.sort(np.abs(np.concatenate([np.diff(stretch) for stretch in stretches])))
     count = len(neighbours)
     if count >= _ENOUGH_DIFFERENCES:
-        return bar * max(full_noise(differences_within(*stretches)), trace.noise_floor)
+        others = np.concatenate([stretches[0], stretches[1][SHORTEST_LEVEL - 1 :]])
+        return bar * max(full_noise(scatter(others)), trace.signal.noise_floor)
     # The lower median, because one of so few differences may be another jump.
     seen = float(neighbours[(count - 1) // 2]) if count else 0.0
     assumed = _ASSUMED_NOISE if trace.round_spread is None else min(_ASSUMED_NOISE, 2 * trace.round_spread)
     noise = math.sqrt((count * seen**2 + 2 * assumed**2) / (count + 2))
-    return min(bar * max(noise, trace.noise_floor), _ALWAYS_CLEAR)
+    return min(bar * max(noise, trace.signal.noise_floor), _ALWAYS_CLEAR)

@@ -14,10 +14,11 @@ Indices = NDArray[np.integer[Any]]
 LEAST_NOISE = 1e-6
 # The median of |a - b| for two standard normal draws: sqrt(2) times the third quartile, 0.6745.
 _MEDIAN_DIFFERENCE = 0.9539
-# Differences are capped at this quantile. Rare spikes and steps then count for little, frequent flips in full.
-_CAPPED_QUANTILE = 0.85
-# The root mean square of |a - b| for two standard normal draws, under that cap.
-_CAPPED_DIFFERENCE = 1.233
+# What `full_noise` and `noise_under_spikes` would make of standard normal noise without these divisors.
+_CAPPED_SCATTER = 0.80
+_CAPPED_RESIDUALS = 0.64
+# An estimate from n points is raised by this over n: from few, it is too often far too low.
+_FEW_POINTS = 4
 _BLOCK = 40
 
 
@@ -46,7 +47,7 @@ def running_median(levels: Floats) -> Floats:
     return np.concatenate([medians[[0, 0]], medians, medians[[-1, -1]]])
 
 
-def core_noise(levels: Floats) -> Floats:
+def local_noise(levels: Floats) -> Floats:
     """The standard deviation around each point, of the well-behaved half of the points."""
     differences = np.abs(np.diff(levels))
     size = min(_BLOCK, len(differences))
@@ -56,15 +57,22 @@ def core_noise(levels: Floats) -> Floats:
     return np.maximum(noise, LEAST_NOISE)
 
 
-def differences_within(*stretches: Floats) -> Floats:
-    """Between neighbours and next neighbours: neighbours alone are often measured in one sitting, and too alike."""
-    return np.concatenate([stretch[lag:] - stretch[:-lag] for stretch in stretches for lag in (1, 2)])
+def scatter(levels: Floats) -> Floats:
+    """Each point's squared distance from the running median. Steps do not show in it."""
+    return (levels - running_median(levels)) ** 2
 
 
-def full_noise(differences: Floats) -> float:
-    """The standard deviation behind these differences, with frequent spikes and flips counted in."""
-    if not len(differences):
-        return LEAST_NOISE
-    squares = np.sort(differences * differences)
-    capped = np.minimum(squares, squares[int(_CAPPED_QUANTILE * (len(squares) - 1) + 0.5)])
-    return max(math.sqrt(capped.sum() / len(capped)) / _CAPPED_DIFFERENCE, LEAST_NOISE)
+def full_noise(squares: Floats) -> float:
+    """The standard deviation behind some of `scatter`: rare spikes count for little, frequent flips in full."""
+    return _capped_deviation(squares, 0.88, _CAPPED_SCATTER) * (1 + _FEW_POINTS / len(squares))
+
+
+def noise_under_spikes(residuals: Floats) -> float:
+    """The standard deviation of the closest 60%, whatever the others do."""
+    return _capped_deviation(residuals**2, 0.6, _CAPPED_RESIDUALS)
+
+
+def _capped_deviation(squares: Floats, quantile: float, of_standard_normal: float) -> float:
+    ordered = np.sort(squares)
+    capped = np.minimum(ordered, ordered[round(quantile * (len(ordered) - 1))])
+    return max(math.sqrt(capped.sum() / len(capped)) / of_standard_normal, LEAST_NOISE)

@@ -6,27 +6,29 @@ import math
 
 import numpy as np
 
-from perf_history.analysis.boundary import REACH, SHORTEST_LEVEL, Boundary, plausible_places, weigh
-from perf_history.analysis.noise import Floats, core_noise, running_median
+from perf_history.analysis.boundary import REACH, SHORTEST_LEVEL, Boundary, Signal
+from perf_history.analysis.noise import Floats, running_median
 
 _WINDOWS = (SHORTEST_LEVEL, 7, 18, REACH)
-_PROPOSAL_BAR = 3.3
+# In standard errors, and well below what a boundary needs to stay.
+_PROPOSAL_BAR = 3.0
 
 
-def segment(levels: Floats, smallest_shift: float, noise_floor: float) -> list[Boundary]:
+def segment(signal: Signal, smallest_shift: float) -> list[Boundary]:
+    levels = signal.levels
     if len(levels) < 2 * SHORTEST_LEVEL:
         return []
 
     @functools.cache
     def settle(start: int, index: int, stop: int) -> Boundary:
-        boundary = weigh(levels, start, index, stop, noise_floor)
-        _, best, _ = plausible_places(levels, start, boundary, stop)
-        return boundary if best == index else weigh(levels, start, best, stop, noise_floor)
+        boundary = signal.weigh(start, index, stop)
+        best = signal.places(start, boundary, stop).best
+        return boundary if best == index else signal.weigh(start, best, stop)
 
     def worth(boundary: Boundary) -> float:
         return min(boundary.strength, abs(boundary.shift) / smallest_shift)
 
-    indices = _propose(levels, smallest_shift)
+    indices = _propose(levels, signal.local_noise, smallest_shift)
     while indices:
         boundaries: list[Boundary] = []
         for index, stop in zip(indices, [*indices[1:], len(levels)], strict=True):
@@ -43,9 +45,9 @@ def segment(levels: Floats, smallest_shift: float, noise_floor: float) -> list[B
     return []
 
 
-def _propose(levels: Floats, smallest_shift: float) -> list[int]:
+def _propose(levels: Floats, noise: Floats, smallest_shift: float) -> list[int]:
     """Peaks of the difference between the means of two adjoining windows, at several widths."""
-    noise, smooth = core_noise(levels), running_median(levels)
+    smooth = running_median(levels)
     despiked = np.clip(levels, smooth - 2 * noise, smooth + 2 * noise) - smooth[0]
     sums = np.concatenate([[0.0], np.cumsum(despiked)])
     places = np.arange(SHORTEST_LEVEL, len(levels) - SHORTEST_LEVEL + 1)
@@ -65,6 +67,6 @@ def _propose(levels: Floats, smallest_shift: float) -> list[int]:
             is_free = slot == len(proposed) or proposed[slot] >= index + distance
             if is_free and contrasts[peak] >= contrasts[max(peak - distance + 1, 0) : peak + distance].max():
                 proposed.insert(slot, index)
-        if window >= len(levels):
+        if 2 * window >= len(levels):
             break
     return proposed
