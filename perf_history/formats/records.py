@@ -62,7 +62,7 @@ def measurement(
     }
     for name, content in record.items():
         if type(content) is str:
-            _check_text(name, content)
+            checked_text(name, content)
     return record
 
 
@@ -144,7 +144,7 @@ def text_at(container: Mapping[str, Any], key: str) -> str | None:
     value = container.get(key)
     if isinstance(value, dict | list):
         raise BadInputError(f"{key} should be text, not a {'list' if isinstance(value, list) else 'JSON object'}")
-    return None if value is None or value == "" else str(value)
+    return None if value is None or value == "" else checked_text(key, str(value))
 
 
 def json_object(values: Mapping[str, Any]) -> str | None:
@@ -153,11 +153,12 @@ def json_object(values: Mapping[str, Any]) -> str | None:
     return json.dumps(known, sort_keys=True) if known else None
 
 
-def _check_text(name: str, text: str) -> None:
+def checked_text(name: str, text: str) -> str:
     if len(text) > MAX_TEXT_CHARACTERS:
         raise BadInputError(f"{name} is longer than the limit of {MAX_TEXT_CHARACTERS:,} characters")
     if not text.isascii() and text.encode(errors="replace").decode() != text:
         raise BadInputError(f"{name} holds half a Unicode character")
+    return text
 
 
 def _converted(

@@ -46,6 +46,10 @@ def import_paths(
     for path in paths:
         if not path.exists():
             raise UserError(f"{path}: no such file or folder.")
+    for option, text in (("--commit", commit), ("--machine", machine)):
+        # An unset variable in a CI script makes a blank one.
+        if text is not None and (not text.strip() or text.encode(errors="replace").decode() != text):
+            raise UserError(f"{option} {text!r} is blank or not valid text.")
     supplied = {"commit": commit and name_commit(project, commit), "machine": machine}
     with intake_into(project) as intake:
         importer = _Importer(project, intake, supplied, selection)

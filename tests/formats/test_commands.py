@@ -29,6 +29,10 @@ class TestImport:
     def test_what_a_file_lacks_is_asked_for(self, cli, given, asked_for):
         assert f"Give one with {asked_for}" in cli("import", cli.file("a.csv", SHEET), *given, exit_code=2).stderr
 
+    @pytest.mark.parametrize("name", ["", " ", "caf\udce9"])
+    def test_a_blank_or_undecodable_name_is_refused(self, cli, name):
+        assert "blank or not" in cli("import", cli.file("a.csv", SHEET), "--machine", name, exit_code=2).stderr
+
     def test_options_fill_gaps_and_overrule_nothing(self, cli):
         path = cli.file("a.csv", "benchmark,machine,time_us\nx,A5,1\nx,,1\n")
         assert "--machine was not used where" in cli("import", path, *SUPPLIED).stderr
