@@ -26,7 +26,12 @@ def gate_of(z: Any, clamp_value: Any) -> Any:
 
 
 def gate_slope(z: Any, gate: Any, clamp_value: Any) -> Any:
-    """The derivative of `gate_of` by `z`. Zero is tested apart because a tiny clamp rounds to 0 in fp32."""
+    """The derivative of `gate_of` by `z`.
+
+    It grows as `|z|^-1/2`, so a row whose dot nearly cancels can outweigh thousands of others, and it is just there
+    that an fp32 sum has lost its digits. So a forward kernel sums such a dot again in fp64 before it saves it.
+    """
+    # Zero is tested apart because a tiny clamp rounds to 0 in fp32.
     is_flat = T.Or(_magnitude(z) < clamp_value, z == 0.0)
     return T.Select(is_flat, 0.0, gate * (1.0 - gate) * 0.5 / T.sqrt(_magnitude(z)))
 

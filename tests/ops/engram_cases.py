@@ -34,4 +34,5 @@ def assert_close(actual, expected, tolerance=None):
     """The relative L2 error; a NaN fails the comparison."""
     assert actual.shape == expected.shape
     bound = TOLERANCE[actual.dtype] if tolerance is None else tolerance
-    assert (actual.double() - expected).norm() <= bound * expected.norm()
+    error, size = (actual.double() - expected).norm().item(), expected.norm().item()
+    assert error <= bound * size, f"error of norm {error:.3g} in a result of norm {size:.3g}"

@@ -12,9 +12,10 @@ TRACKED_HIDDEN_SIZES = (2048, 2560, 3072, 4096, 6144, 7168)
 UNTRACKED_HIDDEN_SIZES = (64, 1088, 4160, 8192, 12352, 32832)
 
 
-def check_gate(inputs, eps=EPS, clamp=CLAMP):
+def check_gate(inputs, eps=EPS, clamp=CLAMP, weight=None):
     """Check both passes, and return their results."""
-    x, kv, weight, grad_out = inputs.x, inputs.kv, inputs.weight, inputs.grad_out
+    x, kv, grad_out = inputs.x, inputs.kv, inputs.grad_out
+    weight = inputs.weight if weight is None else weight
     forward = tile_ops.engram_gate_fwd(x, kv, weight, eps, clamp)
     assert [tensor.dtype for tensor in forward] == [torch.bfloat16, *[torch.float32] * 4]
     for actual, expected in zip(forward, reference.gate_fwd(x, kv, weight, eps, clamp), strict=True):
@@ -111,6 +112,22 @@ def test_no_gradient_flows_through_the_clamp(device):
     grad_k = grad_kv.view(40, 5, HIDDEN)[:, :4]
     assert torch.equal(grad_x[clamped], inputs.grad_out[clamped])
     assert torch.equal(grad_k.any(-1), ~clamped)
+
+
+@pytest.mark.parametrize("hidden", [HIDDEN, 2560])
+@pytest.mark.parametrize("z", [1.05 * CLAMP, -1.05 * CLAMP, 0.95 * CLAMP])
+def test_rows_whose_terms_cancel_to_about_the_clamp(device, hidden, z):
+    """The slope is steepest here, and an fp32 sum is off by a tenth of `z`. Large random batches have such rows."""
+    inputs = random_inputs(1, hidden, device)
+    inputs.x[0, :, :2] = inputs.kv.view(5, hidden)[:, :2] = 1
+    weight = inputs.weight
+    weight[:, :2] = 0
+    # The second column takes up what rounding to fp32 leaves of the first one's correction.
+    for column in range(2):
+        _, dot, _, rstd_x, rstd_k = reference.gate_fwd(inputs.x, inputs.kv, weight, EPS, CLAMP)
+        weight[:, column] = (z * hidden**0.5 / (rstd_x * rstd_k) - dot)[0]
+    _, (_, _, partials) = check_gate(inputs, weight=weight)
+    assert partials.any() == (abs(z) > CLAMP)
 
 
 def test_tiny_weights_put_every_row_inside_the_usual_clamp(device):

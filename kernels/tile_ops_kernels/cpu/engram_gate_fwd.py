@@ -7,6 +7,10 @@ import tilelang.cpu.language as T
 from tile_ops_kernels.cpu.bfloat16 import BF16_BITS, narrow, widen
 from tile_ops_kernels.engram_math import STREAMS, gate_of, inverse_rms, similarity
 
+SUM_XX, SUM_KK, DOT, SQUARED_TERMS = SUMS = range(4)
+# A dot this small beside the norm of its terms is summed again in fp64: see `gate_slope`. One random row in 1,300.
+CANCELLED = 2.0**-10
+
 
 def engram_gate_fwd(hidden: int, save_for_backward: bool) -> Any:
     num_tokens = T.dynamic("num_tokens", "int64")
@@ -25,27 +29,36 @@ def engram_gate_fwd(hidden: int, save_for_backward: bool) -> Any:
         clamp_value: T.float32,
     ) -> None:
         with T.Kernel(num_tokens) as token:
-            sums = T.alloc_local((3,), "float32")
+            sums = T.alloc_local((len(SUMS),), "float32")
+            exact_dot = T.alloc_local((1,), "float64")
             gate = T.alloc_local((1,), "float32")
             for stream in T.serial(STREAMS):
                 T.clear(sums)
+                exact_dot[0] = 0.0
                 for i in T.serial(hidden):
                     x = widen(hidden_states[token, stream, i])
                     k = widen(kv[token, stream * hidden + i])
-                    sums[0] += x * x
-                    sums[1] += k * k
-                    sums[2] += x * k * weight_fused[stream, i]
-                row_rstd_x = inverse_rms(sums[0], hidden, eps)
-                row_rstd_k = inverse_rms(sums[1], hidden, eps)
-                z = similarity(sums[2], row_rstd_x, row_rstd_k, hidden)
-                gate[0] = gate_of(z, clamp_value)
-                if save_for_backward:
-                    dot[token, stream] = sums[2]
-                    gate_score[token, stream] = gate[0]
-                    rstd_x[token, stream] = row_rstd_x
-                    rstd_k[token, stream] = row_rstd_k
+                    sums[SUM_XX] += x * x
+                    sums[SUM_KK] += k * k
+                    term = x * k * weight_fused[stream, i]
+                    sums[DOT] += term
+                    sums[SQUARED_TERMS] += term * term
+                row_rstd_x = inverse_rms(sums[SUM_XX], hidden, eps)
+                row_rstd_k = inverse_rms(sums[SUM_KK], hidden, eps)
+                gate[0] = gate_of(similarity(sums[DOT], row_rstd_x, row_rstd_k, hidden), clamp_value)
                 for i in T.serial(hidden):
                     gated = widen(hidden_states[token, stream, i]) + gate[0] * widen(kv[token, STREAMS * hidden + i])
                     output[token, stream, i] = narrow(gated)
+                if save_for_backward:
+                    if sums[DOT] * sums[DOT] < CANCELLED**2 * sums[SQUARED_TERMS]:
+                        for i in T.serial(hidden):
+                            x_times_k = widen(hidden_states[token, stream, i]) * widen(kv[token, stream * hidden + i])
+                            exact_dot[0] += T.float64(x_times_k) * T.float64(weight_fused[stream, i])
+                        sums[DOT] = T.float32(exact_dot[0])
+                        gate[0] = gate_of(similarity(sums[DOT], row_rstd_x, row_rstd_k, hidden), clamp_value)
+                    dot[token, stream] = sums[DOT]
+                    gate_score[token, stream] = gate[0]
+                    rstd_x[token, stream] = row_rstd_x
+                    rstd_k[token, stream] = row_rstd_k
 
     return engram_gate_fwd

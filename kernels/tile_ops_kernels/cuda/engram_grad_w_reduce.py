@@ -13,8 +13,9 @@ from tile_ops_kernels.engram_math import HIDDEN_MULTIPLE, STREAMS
 COLUMNS = HIDDEN_MULTIPLE
 FLOATS = 4  # in a vector
 GROUP_THREADS = COLUMNS // FLOATS
-GROUPS = 4
-LOADS_IN_FLIGHT = 8
+# One batch then covers the 66 partials of an H100's backward.
+GROUPS = 8
+LOADS_IN_FLIGHT = 9
 
 
 def engram_grad_w_reduce(hidden: int) -> Any:
