@@ -1,0 +1,104 @@
+"""The scripts under ci/, and the workflows that call them."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support import toy
+
+ROOT = Path(__file__).parents[1]
+WORKFLOWS = sorted(ROOT.glob(".github/workflows/*.yml"))
+# Stands in for GitHub: keeps the comments in a file, and filters them with the real jq as gh does.
+FAKE_GH = f"""#!{sys.executable}
+import json, os, pathlib, subprocess, sys
+path, arguments = pathlib.Path(os.environ["COMMENTS"]), sys.argv[1:]
+comments = json.loads(path.read_text())
+if "--jq" in arguments:
+    subprocess.run(["jq", "-r", arguments[-1], path], check=True)
+elif "PATCH" in arguments:
+    comments[int(arguments[3].rpartition("/")[2])]["body"] = sys.stdin.read()
+else:
+    comments.append({{"id": len(comments), "user": {{"login": "github-actions[bot]"}}, "body": sys.stdin.read()}})
+path.write_text(json.dumps(comments))
+"""
+
+
+@pytest.fixture
+def project(repository):
+    shutil.copytree(ROOT / "ci", repository.root / "ci")
+    toy.start(repository)
+    return repository
+
+
+def script(project, name, *arguments, exit_code=0, **variables):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("GITHUB_")}
+    environment = {**inherited, "PERF_HISTORY_READY": "1", "PYTHON": sys.executable, **variables}
+    command = [shutil.which("bash"), project.root / "ci" / name, *arguments]
+    done = subprocess.run(command, env=environment, cwd="/", capture_output=True, text=True)
+    assert done.returncode == exit_code, done.stdout + done.stderr
+    return done
+
+
+def test_the_nightly_job_builds_the_site_even_when_a_case_fails(project, tmp_path):
+    project.commit("Break mul", toy.library(mul=None))
+    done = script(project, "nightly.sh", exit_code=3, PERF_HISTORY_STORE=str(tmp_path / "a store"))
+    page = Path(done.stdout.splitlines()[-1])
+    assert "Break mul" in page.read_text()
+
+    shutil.rmtree(page.parent)
+    assert Path(script(project, "site.sh", tmp_path / "a store").stdout.splitlines()[-1]) == page
+    assert "Break mul" in page.read_text()
+
+
+def test_the_gate_script_reads_the_pull_requests_text_as_text(project, tmp_path):
+    project.write(toy.library(add=130))
+    report = project.root / ".perf-history/gate/report.md"
+    script(project, "gate.sh", "main", exit_code=1, PULL_REQUEST_TEXT=f"$(touch {tmp_path}/ran)")
+    assert "Failed: 2 slower" in report.read_text()
+    assert not (tmp_path / "ran").exists()
+    script(project, "gate.sh", "main", PULL_REQUEST_TEXT="Perf-Accept: op=add -- wanted")
+    script(project, "gate.sh", "absent", exit_code=2)
+    assert "stopped with exit code 2" in report.read_text()
+
+
+@pytest.mark.parametrize(("present", "advice"), [([], "apt-get install git"), (["git"], "apt-get install g++")])
+def test_a_missing_tool_is_named_with_what_to_install(project, tmp_path, present, advice):
+    for program in ["dirname", *present]:
+        (tmp_path / program).symlink_to(shutil.which(program))
+    assert advice in script(project, "nightly.sh", exit_code=2, PATH=str(tmp_path), CXX="").stderr
+
+
+@pytest.mark.skipif(not shutil.which("jq"), reason="needs jq")
+def test_the_comment_is_posted_once_and_then_updated(project, tmp_path):
+    (tmp_path / "gh").write_text(FAKE_GH)
+    (tmp_path / "gh").chmod(0o755)
+    quote = {"id": 0, "user": {"login": "someone"}, "body": "<!-- perf-history gate: a5 -->\nquoted"}
+    comments, report = tmp_path / "comments.json", tmp_path / "report.md"
+    comments.write_text(json.dumps([quote]))
+    for text in ("first", "second"):
+        report.write_text(text)
+        variables = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "COMMENTS": str(comments), "GITHUB_REPOSITORY": "o/r"}
+        script(project, "comment.sh", "7", "a5", report, **variables)
+    assert [comment["body"].splitlines()[1] for comment in json.loads(comments.read_text())] == ["quoted", "second"]
+
+
+def test_no_self_hosted_job_can_write_and_pull_requests_need_approval_first():
+    jobs = [(path.stem, job) for path in WORKFLOWS for job in yaml.safe_load(path.read_text())["jobs"].values()]
+    self_hosted = {name: job for name, job in jobs if "self-hosted" in job["runs-on"]}
+    assert [job["permissions"] for job in self_hosted.values()] == [{"contents": "read"}] * 2
+    assert (self_hosted["gate"]["needs"], self_hosted["gate"].get("if")) == ("approval", None)
+
+
+@pytest.mark.parametrize("command", [["actionlint"], ["zizmor", "--offline"]], ids=lambda command: command[0])
+def test_the_workflows_pass_their_linters(command):
+    program = shutil.which(command[0], path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    if program is None:
+        pytest.skip(f"needs {command[0]}")
+    done = subprocess.run([program, *command[1:], *WORKFLOWS], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

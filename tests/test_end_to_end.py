@@ -1,0 +1,38 @@
+"""From a commit to an alert and a page, with real timing and a real browser."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support import kernel_toy, toy
+
+
+def test_a_planted_slowdown_is_found_in_the_alerts_and_on_the_page(repository):
+    kernel_toy.start(repository, body="time.sleep(0.01); return x * 2")
+    repository.commit("Reword")
+    planted = repository.commit("Slow the kernel", kernel_toy.library("time.sleep(0.04); return x * 2", "slow();"))
+    # Far above what a busy test machine adds to a sleep, and far below the planted change.
+    limit = ("--threshold", "80%")
+
+    printed = repository.perf_history("run", "--device", "cpu", *limit).stdout
+    (alert,) = repository.json("alerts", "--check", *limit, exit_code=1)["alerts"]
+    assert (alert["commit"], alert["direction"], alert["cause"]) == (planted, "slower", "kernel")
+    assert (alert["state"], len(alert["cases"])) == ("open", 2)
+    assert alert["id"] in printed
+    assert toy.stored(repository).query("commit == @planted")["run_id"].nunique() == 2
+    assert repository.json("run", "--device", "cpu", *limit)["commits"] == []
+
+    index = Path(repository.perf_history("report", *limit).stdout.splitlines()[-1])
+    if not shutil.which("chromium"):
+        pytest.skip("needs chromium to open the page")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
+        page.goto(index.as_uri())
+        card = page.locator(f"[data-commit='{planted}']")
+        assert "Slow the kernel" in card.inner_text()
+        card.get_by_role("link", name="Chart").click()
+        page.locator("#sheet .scatterlayer .point").first.wait_for()
+        assert "GB/s" in page.locator("#sheet").inner_text()
