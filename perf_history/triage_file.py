@@ -54,7 +54,7 @@ def add_acceptance(path: Path, accepted: Accepted) -> None:
     if "\r\n" in old:
         text = text.replace("\r\n", "\n").replace("\n", "\r\n")
     _parse(text, path)
-    atomic.write_text(path, text)
+    atomic.write_text(path.resolve(), text)
 
 
 def _read_text(path: Path) -> str:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import get_args
 
+import numpy as np
+
 from perf_history.analysis.causes import COLUMN_OF, Cause, Difference
 from perf_history.analysis.changes import Change, Span, State
 from perf_history.analysis.timeline import Timeline
@@ -19,6 +21,7 @@ class Alert:
     previous_commit: str
     subject: str
     span: Span
+    commit_count: int  # after `previous_commit`, up to and including `commit`
     direction: Direction
     cases: tuple[Change, ...]  # the largest change first
 
@@ -36,8 +39,10 @@ class Alert:
 
     @property
     def cause(self) -> Cause:
-        votes: Counter[Cause] = Counter(case.cause for case in self.cases if case.cause != "unknown")
-        return max(COLUMN_OF, key=lambda cause: votes[cause]) if votes else "unknown"
+        """That of most cases. One edited benchmark does not explain twenty others."""
+        votes = Counter(case.cause for case in self.cases)
+        causes: list[Cause] = [*COLUMN_OF, "unknown"]
+        return max(causes, key=lambda cause: votes[cause])
 
     @property
     def differences(self) -> list[Difference]:
@@ -80,7 +85,13 @@ class _Group:
             if self.cases[0].gradual:
                 return self.cases[0].plausible.overlaps(change.plausible)
             return change.benchmark in self.kin and change.span.holds(self.span)
-        return change.plausible.holds(self.span)
+        return (_within_reach(change) if change.benchmark in self.kin else change.plausible).holds(self.span)
+
+
+def _within_reach(change: Change) -> Span:
+    """A vague change near that of other shapes of its benchmark is far likelier the same one than a second one."""
+    vagueness = (len(change.plausible) - len(change.span)) // 2
+    return Span(change.plausible.previous - vagueness, change.plausible.last + vagueness)
 
 
 def group_changes(changes: Iterable[Change], timeline: Timeline) -> list[Alert]:
@@ -94,6 +105,7 @@ def group_changes(changes: Iterable[Change], timeline: Timeline) -> list[Alert]:
             previous_commit=timeline.entries[group.span.previous].hash,
             subject=timeline.entries[group.span.last].subject,
             span=group.span,
+            commit_count=timeline.commits_between(group.span.previous, group.span.last),
             direction=direction,
             cases=tuple(sorted(group.cases, key=lambda case: (-abs(math.log(case.ratio or 1)), case.series.key))),
         )
@@ -104,16 +116,21 @@ def group_changes(changes: Iterable[Change], timeline: Timeline) -> list[Alert]:
 
 
 def _groups(changes: Sequence[Change]) -> Mapping[int, _Group]:
-    """By last position. The changes that are surest of their commit go first, and the vaguer ones join them."""
-    votes = Counter(change.span for change in changes)
+    """By last position. The commits with the most and the surest votes go first, and vaguer changes join them."""
+    votes = np.zeros(max(change.span.last for change in changes))
+    for change in changes:
+        votes[change.span.previous : change.span.last] += 1 / len(change.plausible)
+
+    def precedence(change: Change) -> tuple[bool, float, int, int]:
+        span = change.span
+        return change.gradual, -votes[span.previous : span.last].max(), len(span), span.last
+
     groups: dict[int, _Group] = {}
-    for change in sorted(changes, key=lambda one: (one.gradual, len(one.plausible), -votes[one.span], one.span.last)):
+    for change in sorted(changes, key=precedence):
         group = groups.get(change.span.last)
         if group is None:
-            inside = range(change.plausible.previous + 1, change.plausible.last + 1)
-            nearby = (
-                [groups[last] for last in inside if last in groups] if len(inside) < len(groups) else groups.values()
-            )
+            reach = _within_reach(change)
+            nearby = [groups[last] for last in range(reach.previous + 1, reach.last + 1) if last in groups]
             suitable = [other for other in nearby if other.suits(change)]
             group = max(suitable, key=lambda other: (change.benchmark in other.kin, len(other.cases)), default=None)
         if group is None:

@@ -41,6 +41,7 @@ class Boundary:
     shift: float
     error: float  # the standard error of `shift`
     noise: float
+    noise_under_spikes: float
     strength: float  # 1 and more is significant
 
 
@@ -70,26 +71,27 @@ class Signal:
         per_deviation = math.sqrt(shares + _WANDER)
 
         deviations = sign * (_clipped_mean(after, new, noise) - _clipped_mean(before, old, noise)) / noise
-        if min(len(before), len(after)) < _BRIEF:
-            brief, usual = sorted([before, after], key=len)
-            deviations = min(deviations, _deviations_of_brief_level(brief, usual, noise))
+        for side, other in ((before, after), (after, before)):
+            if len(side) < _BRIEF and len(side) <= len(other):
+                deviations = min(deviations, _deviations_of_brief_level(side, other, noise))
         by_means = deviations / per_deviation / _SHIFT_BAR
         # Mann-Whitney's U, with its variance mn(m + n) / 12, sees a small step under tall and frequent spikes.
         # It would see any wander too, so the two sides must also lie well apart.
         separation = sign * float(np.sign(pairs).sum()) / len(pairs)
         apart = max(separation / _SEPARATED, abs(shift) / core / per_deviation / _SHIFT_BAR)
         by_ranks = min(separation * math.sqrt(3) / per_deviation / _RANK_BAR, separation / _OVERLAPPING, apart)
-        return Boundary(index, old, shift, min(noise, core) * math.sqrt(shares), noise, max(by_means, by_ranks))
+        core = min(core, noise)
+        return Boundary(index, old, shift, core * math.sqrt(shares), noise, core, max(by_means, by_ranks))
 
     def places(self, start: int, boundary: Boundary, stop: int) -> Places:
         """Where between `start` and `stop` this change of level may lie."""
         first, last = max(start, boundary.index - REACH), min(stop, boundary.index + REACH)
         half = boundary.shift / 2
         # No point votes with more than this, or one spike would drag the step to itself.
-        cap = max(abs(half), boundary.noise)
+        cap = max(abs(half), boundary.noise_under_spikes)
         votes = np.minimum(np.maximum(self.levels[first:last] - boundary.before - half, -cap), cap)
-        log_odds = -np.cumsum(votes)[SHORTEST_LEVEL - 1 : -SHORTEST_LEVEL] * (boundary.shift / boundary.noise**2)
-        log_odds -= log_odds.max()
+        log_odds = -np.cumsum(votes)[SHORTEST_LEVEL - 1 : -SHORTEST_LEVEL] * boundary.shift
+        log_odds = (log_odds - log_odds.max()) / (boundary.noise * boundary.noise_under_spikes)
         plausible = np.flatnonzero(log_odds >= -_PLAUSIBLE_LOG_ODDS)
         # The middle of the odds, which is the peak for a clear step and nearer the truth for a faint one.
         odds = np.cumsum(np.exp(log_odds))
@@ -118,6 +120,8 @@ def _deviations_of_brief_level(brief: Floats, usual: Floats, noise: float) -> fl
         return 0.0
     # As shares of the way from the usual level to the brief one.
     nearer = float(np.sort((brief - base) / distance)[(len(brief) - SHORTEST_LEVEL) // 2])
+    if nearer < 0.3:
+        return 0.0
     visits = np.count_nonzero((usual - base) / distance > 0.6)
     # A series that spends the share p of its time there has a deviation of sqrt(p) of the way; more, as visits cluster.
     of_visits = 1.5 * abs(distance) * math.sqrt(visits / len(usual)) if visits > 1 else 0.0

@@ -26,7 +26,7 @@ _EPISODE_POINTS = 5
 # Commits that a machine has measured since it last measured a series.
 _RETIRED_AFTER = 5
 # Beyond this many candidates, a change of setup among them is likely chance.
-_MOST_PLACES_TO_SNAP = 8
+_MOST_PLACES_TO_SNAP = 12
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Change:
     @property
     def ratio(self) -> float | None:
         """After over before, whichever way is better. There is none across zero."""
-        if not self.before or self.after is None or self.after / self.before < 0:
+        if not self.before or self.after is None or not 0 <= self.after / self.before < math.inf:
             return None
         return self.after / self.before
 
@@ -179,6 +179,10 @@ def _at_a_change_of_setup(history: History, series: Series, ok: Indices, step: S
     """Where the values leave a choice of commits, takes one at which the kernel or the setup changed."""
     if step.gradual or not 0 < step.latest - step.earliest < _MOST_PLACES_TO_SNAP:
         return step
-    places = sorted(range(step.earliest, step.latest + 1), key=lambda index: abs(index - step.index))
-    marked = (index for index in places if differences(history, series, ok[index - 1], ok[index]))
-    return replace(step, index=next(marked, step.index))
+    places = range(step.earliest, step.latest + 1)
+    marked = [index for index in places if differences(history, series, ok[index - 1], ok[index])]
+    if not marked:
+        return step
+    return replace(
+        step, index=min(marked, key=lambda index: abs(index - step.index)), earliest=marked[0], latest=marked[-1]
+    )

@@ -23,9 +23,11 @@ def changes_in_family(traces: Sequence[Trace], least_shifts: Sequence[float]) ->
     """For each trace, its steps and jumps in order."""
     found = [_changes_in(trace, least) for trace, least in zip(traces, least_shifts, strict=True)]
     witnesses = Counter(hint for trace, steps in zip(traces, found, strict=True) for hint in _hints(trace, steps))
-    if pooled := _pooled(traces):
-        witnesses.update(dict.fromkeys(_hints(pooled, _changes_in(pooled, min(least_shifts) / 2)), 0))
-    for (position, rises), count in witnesses.most_common():
+    pooled = _pooled(traces)
+    # The pool knows the commit better than any one shape, so its hints go first.
+    hints = _hints(pooled, _changes_in(pooled, min(least_shifts) / 2)) if pooled else []
+    for position, rises in dict.fromkeys([*hints, *(hint for hint, _ in witnesses.most_common())]):
+        count = witnesses[position, rises]
         joining = [
             (steps, step)
             for trace, steps, least in zip(traces, found, least_shifts, strict=True)

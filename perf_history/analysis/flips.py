@@ -1,5 +1,7 @@
 """Recognises the steps of a series that goes back and forth between two levels by itself."""
 
+import statistics
+
 import numpy as np
 
 from perf_history.analysis.boundary import REACH, Signal
@@ -30,6 +32,11 @@ def is_flip(signal: Signal, start: int, step: Step, stop: int) -> bool:
     for at_new_level, (low, high) in enumerate([(start, step.index), (step.index, stop)]):
         at_level, inside = is_new[edges[:-1]] == at_new_level, (low <= middles) & (middles < high)
         own, others = lengths[at_level & inside], lengths[at_level & ~inside]
-        if not len(others) or own.max(initial=0) >= _LASTING * np.median(others):
+        if _is_lasting(int(own.max(initial=0)), sorted(others.tolist())):
             return False
     return True
+
+
+def _is_lasting(stay: int, others: list[int]) -> bool:
+    """It must dwarf the usual stay, and all others but one, which may be a second real episode."""
+    return not others or stay >= max(_LASTING * statistics.median(others), 2 * max(others[:-1], default=0))

@@ -28,7 +28,7 @@ def with_acceptances(
         reasons = [
             reason
             for span, ratio, reason in decisions.get((case.series.key, case.direction), [])
-            if span.overlaps(case.plausible) and not _has_outgrown(case, ratio)
+            if (span.overlaps(alert.span) or span.overlaps(case.span)) and not _has_outgrown(case, ratio)
         ]
         # A trailer speaks for one commit: not for creep, and a failure is never intended.
         if case.direction in ("slower", "missing") and not case.gradual:

@@ -85,7 +85,9 @@ def jump_at(trace: Trace, start: int, index: int, least_shift: float, bar: float
     least, most = (trace.low, trace.high) if sign > 0 else (trace.high, trace.low)
     repeated = trace.was_measured_again(index)
     later = slice(index, index + (1 if repeated else SHORTEST_LEVEL))
-    after = median(sign * trace.levels[later])
+    first, after = sign * float(trace.levels[index]), median(sign * trace.levels[later])
+    if after - first > first - baseline:
+        after = first  # the larger part comes later, and is a jump of its own
     surely_after = float((sign * least[later]).min())
 
     needed = _needed_shift(trace, index, bar)

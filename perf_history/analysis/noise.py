@@ -12,26 +12,32 @@ Indices = NDArray[np.integer[Any]]
 
 # Stands in for the noise of exact counts, so that any change in them is significant and nothing divides by zero.
 LEAST_NOISE = 1e-6
-# The median of |a - b| for two standard normal draws: sqrt(2) times the third quartile, 0.6745.
-_MEDIAN_DIFFERENCE = 0.9539
+# 40% of the distances between two standard normal draws are below sqrt(2) times the normal's 70% point, 0.5244.
+_LOW_QUANTILE, _LOW_DIFFERENCE = 0.4, 0.7416
 # What `full_noise` and `noise_under_spikes` would make of standard normal noise without these divisors.
 _CAPPED_SCATTER = 0.80
 _CAPPED_RESIDUALS = 0.64
 # An estimate from n points is raised by this over n: from few, it is too often far too low.
 _FEW_POINTS = 4
-_BLOCK = 40
+_BLOCK = 60
+_LARGEST_EXPONENT = 709.0  # of a float
 
 
 class Scale:
     """Maps values to where equal ratios are equal distances: logarithms, or asinh if a value is not positive."""
 
     def __init__(self, values: Floats) -> None:
-        self._knee = None if values.min() > 0 else median(np.abs(values[values != 0])) if values.any() else 1.0
+        self._knee: float | None = None
+        if values.min() <= 0:
+            sizes = np.sort(np.abs(values[values != 0])) if values.any() else np.ones(1)
+            # The typical size, but not so far below the largest that their ratio overflows.
+            self._knee = max(float(sizes[len(sizes) // 2]), float(sizes[-1]) * 1e-100)
 
     def forward(self, values: Floats) -> Floats:
         return np.log(values) if self._knee is None else np.arcsinh(values / self._knee)
 
     def back(self, level: float) -> float:
+        level = min(max(level, -_LARGEST_EXPONENT), _LARGEST_EXPONENT)
         return math.exp(level) if self._knee is None else math.sinh(level) * self._knee
 
 
@@ -48,12 +54,12 @@ def running_median(levels: Floats) -> Floats:
 
 
 def local_noise(levels: Floats) -> Floats:
-    """The standard deviation around each point, of the well-behaved half of the points."""
+    """The standard deviation around each point, from the closest neighbours: every spike spoils two distances."""
     differences = np.abs(np.diff(levels))
     size = min(_BLOCK, len(differences))
     blocks = np.sort(sliding_window_view(differences, size)[:: max(size // 2, 1)], axis=1)
     centres = size / 2 + np.arange(len(blocks)) * (size // 2)
-    noise: Floats = np.interp(np.arange(len(levels)), centres, blocks[:, size // 2]) / _MEDIAN_DIFFERENCE
+    noise: Floats = np.interp(np.arange(len(levels)), centres, blocks[:, int(size * _LOW_QUANTILE)]) / _LOW_DIFFERENCE
     return np.maximum(noise, LEAST_NOISE)
 
 

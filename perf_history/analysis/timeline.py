@@ -38,6 +38,10 @@ class Timeline:
             raise UserError(f"{name} fits several commits: {', '.join(fitting[:5])}. Give more digits.")
         return self.position_of[fitting[0]] if fitting else None
 
+    def commits_between(self, previous: int, last: int) -> int:
+        """Imported commits that git does not know may be another project's, so the two kinds are counted apart."""
+        return sum(entry.in_git == self.entries[last].in_git for entry in self.entries[previous + 1 : last + 1])
+
     @cached_property
     def _sorted_hashes(self) -> list[str]:
         return sorted(entry.hash for entry in self.entries)
@@ -77,8 +81,9 @@ def build_timeline(
             unknown.append(entry)
 
     # A child may be dated before its parent; the running maximum keeps git's order under a sort by date.
-    dates = [*accumulate((entry.date or _LONG_AGO for entry in branch), max), *(e.date or _LONG_AGO for e in unknown)]
-    entries = [entry for _, entry in sorted(zip(dates, [*branch, *unknown], strict=True), key=lambda pair: pair[0])]
+    in_order = zip(accumulate((entry.date or _LONG_AGO for entry in branch), max), branch, strict=True)
+    dated = [*((entry.date or _LONG_AGO, entry) for entry in unknown), *in_order]
+    entries = [entry for _, entry in sorted(dated, key=lambda pair: pair[0])]
     position_of = {entry.hash: position for position, entry in enumerate(entries)}
     position_of |= {stored: position_of[full] for stored, full in full_hashes.items()}
     return Timeline(entries, position_of, off_branch)

@@ -71,7 +71,7 @@ def alert_json(alert: Alert) -> dict[str, Any]:
         "commit": alert.commit,
         "previous_commit": alert.previous_commit,
         "subject": alert.subject,
-        "commits_in_range": len(alert.span),
+        "commits_in_range": alert.commit_count,
         "direction": alert.direction,
         "state": alert.state,
         "cause": alert.cause,

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from perf_history.analysis.alerts import Alert
 from perf_history.analysis.changes import Change
+from perf_history.limits import SECONDS
 from perf_history.report.text import count, format_change, format_value
 from perf_history.selection import expression_for
 
@@ -22,16 +23,18 @@ def headline(alert: Alert) -> str:
     """As in "12 cases of gate.Fwd.track_time got slower (+9.1%)"."""
     benchmarks = list(dict.fromkeys(case.benchmark for case in alert.cases))
     named = " and ".join(benchmarks) if len(benchmarks) <= _NAMED_BENCHMARKS else count(len(benchmarks), "benchmark")
-    verb = _VERBS.get(alert.direction, f"{'crept' if alert.gradual else 'got'} {alert.direction}")
+    is_speed = any(case.series.unit == SECONDS or case.series.limits.higher_is_better for case in alert.cases)
+    way = alert.direction if is_speed else "worse" if alert.direction == "slower" else "better"
+    verb = _VERBS.get(alert.direction, f"{'gradually ' if alert.gradual else ''}got {way}")
     size = "" if alert.ratio is None else f" ({format_change(alert.ratio)})"
     return f"{count(len(alert.cases), 'case')} of {named} {verb}{size}"
 
 
 def place(alert: Alert) -> str:
-    if len(alert.span) == 1:
+    if alert.commit_count == 1:
         return f"at {short(alert.commit)} {alert.subject}".strip()
     commits = f"{short(alert.previous_commit)}..{short(alert.commit)}"
-    return f"{'over' if alert.gradual else 'in one of'} the {len(alert.span):,} commits {commits}"
+    return f"{'over' if alert.gradual else 'in one of'} the {alert.commit_count:,} commits {commits}"
 
 
 def explanation(alert: Alert) -> str:
@@ -51,7 +54,7 @@ def explanation(alert: Alert) -> str:
 def bisect_command(alert: Alert) -> str | None:
     """Where commits were skipped. Bisecting cannot find a new toolchain or host, nor split up creep."""
     is_in_the_code = alert.cause in ("kernel", "unknown") and alert.direction in ("slower", "faster")
-    if len(alert.span) == 1 or alert.gradual or not is_in_the_code:
+    if alert.commit_count == 1 or alert.gradual or not is_in_the_code:
         return None
     selection = expression_for(alert.cases[0].case)
     return shlex.join(["perf-history", "bisect", alert.previous_commit[:12], alert.commit[:12], "-K", selection])

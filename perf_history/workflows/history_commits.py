@@ -14,8 +14,9 @@ def read_timeline(rows: pd.DataFrame, repository: Repository | None, tip: str) -
     by_commit = rows[["commit_date", "commit_subject", "measured_at"]].groupby(
         rows["commit"], observed=True, sort=False
     )
-    stored = by_commit.first()
-    dates = stored["commit_date"].fillna(by_commit["measured_at"].min())
+    stored = by_commit.first().assign(measured_at=by_commit["measured_at"].min())
+    stored = stored.sort_values("measured_at", kind="stable")  # decides between commits of the same date
+    dates = stored["commit_date"].fillna(stored["measured_at"])
     recorded = [
         Entry(str(name), None if pd.isna(date) else date.to_pydatetime(), "" if pd.isna(subject) else subject, False)
         for name, date, subject in zip(stored.index, dates, stored["commit_subject"], strict=True)

@@ -52,19 +52,22 @@ def _plotly_bundle() -> Path:
 
 def _write_data(assets: Path, history: History, alerts: Sequence[Alert], about: About) -> None:
     """Files are named by number: users' names never reach the file system."""
-    marks = defaultdict(list)
+    alerts_of, troubles_of = defaultdict(list), defaultdict(set)
     for alert in alerts:
         for case in alert.cases:
-            marks[case.series.key].append({"id": alert.id, "position": max(case.span.last, alert.span.last)})
+            alerts_of[case.series.key].append(alert.id)
+            if case.state in ("open", "unconfirmed") and case.direction != "faster":
+                troubles_of[case.series.key].add(alert.id)
     summaries = []
     kernels: set[str] = set()
     for sheet in data.sheets_of(history):
         document = data.sheet_document(history, sheet)
         for described, series in zip(document["series"], sheet.series, strict=True):
-            described["alerts"] = marks[series.key]
+            described["alerts"] = alerts_of[series.key]
         (assets / f"sheet-{sheet.number}.js").write_text(data.script("receiveSheet", sheet.number, document))
-        alert_ids = dict.fromkeys(mark["id"] for series in sheet.series for mark in marks[series.key])
-        summaries.append({**data.sheet_summary(history, sheet), "alerts": list(alert_ids)})
+        alert_ids = dict.fromkeys(name for series in sheet.series for name in alerts_of[series.key])
+        troubles = {name for series in sheet.series for name in troubles_of[series.key]}
+        summaries.append({**data.sheet_summary(history, sheet), "alerts": list(alert_ids), "attention": len(troubles)})
         kernels.update(filter(None, document["texts"]["kernel_hash"]["names"]))
 
     sources = []

@@ -27,7 +27,7 @@ function readOptions(view, allSeries) {
 function choiceRow(title, name, choices, chosen) {
   const links = choices.map(([value, label]) => element("a", {
     className: "choice", href: linkTo({ [name]: value }), ariaCurrent: String(value === chosen), title: label,
-  }, label));
+  }, abridged(label)));
   return element("div", { className: "choices" }, element("span", { className: "muted" }, title), links);
 }
 
@@ -47,7 +47,7 @@ function controls(view, options, commitCount) {
 
 // [title, series] for each chart. More lines than colours go to further charts.
 function panelsOf({ shown, split, axes }) {
-  const groups = new Map((axes.get(split) ?? []).map((value) => [`${split}=${value}`, []]));
+  const groups = new Map((axes.get(split) ?? []).map((value) => [`${split}=${abridged(value)}`, []]));
   for (const series of shown) {
     const title = describeParams(series.params, [split]);
     groups.set(title, [...(groups.get(title) ?? []), series]);

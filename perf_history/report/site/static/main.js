@@ -85,10 +85,17 @@ function showNavigation(sheets, page) {
   byId("to-overview").ariaCurrent = String(page === "overview");
   byId("to-alerts").ariaCurrent = String(page === "alerts");
   if (machine) byId("to-overview").href = linkTo({ machine: machine.machine, env: machine.env }, new URLSearchParams());
-  byId("benchmarks").replaceChildren(...sheets.map((sheet) => element(
-    "a", { className: "entry", href: linkToSheet(sheet), ariaCurrent: String(sheet === page) },
-    element("span", {}, breakable(sheet.benchmark)), sheetBadges(sheet),
-  )));
+  // Benchmarks of one suite share a heading, and keep only their last name.
+  const suites = sheets.map((sheet) => sheet.benchmark.slice(0, sheet.benchmark.lastIndexOf(".") + 1));
+  const hasSuites = new Set(suites).size < sheets.length;
+  replaceContent(byId("benchmarks"), sheets.flatMap((sheet, index) => {
+    const suite = hasSuites ? suites[index] : "";
+    const link = { className: "entry", href: linkToSheet(sheet), ariaCurrent: String(sheet === page) };
+    return [
+      hasSuites && suite !== suites[index - 1] && element("p", { className: "suite" }, breakable(suite.slice(0, -1))),
+      element("a", link, element("span", {}, breakable(sheet.benchmark.slice(suite.length))), sheetBadges(sheet)),
+    ];
+  }));
 }
 
 // The page holds every alert; a view only chooses among them.

@@ -2,7 +2,7 @@
 "use strict";
 
 function showOverview(sheets) {
-  const urgency = (sheet) => sheet.failing > 0 || alertsOf(sheet).some(needsAttention);
+  const urgency = (sheet) => sheet.failing + sheet.attention > 0;
   const cards = [...sheets].sort((first, second) => urgency(second) - urgency(first)).map(benchmarkCard);
   replaceContent(
     byId("overview"),
@@ -11,9 +11,8 @@ function showOverview(sheets) {
 }
 
 function sheetBadges(sheet) {
-  const open = alertsOf(sheet).filter(needsAttention).length;
   return [
-    open > 0 && element("span", { className: "tally bad", title: "Alerts that need attention" }, open),
+    sheet.attention > 0 && element("span", { className: "tally bad", title: "Alerts that need attention" }, sheet.attention),
     sheet.failing > 0 && element("span", { className: "tally bad", title: "Failing cases" }, `✕ ${sheet.failing}`),
   ];
 }

@@ -69,7 +69,7 @@ function showPoint(sheet, allSeries, view) {
   panel.hidden = !series || position < 0;
   if (panel.hidden) return;
   const point = series.points.find((other) => other.position === position);
-  const alerts = series.alerts.map((mark) => site.alerts.get(mark.id)).filter((alert) => alert.position === position);
+  const alerts = series.alerts.filter((alert) => alert.position === position);
   const stepTo = (other, label) =>
     other && element("a", { className: "choice", href: linkTo({ commit: site.commits[other.position].hash }) }, label);
   replaceContent(
@@ -80,7 +80,7 @@ function showPoint(sheet, allSeries, view) {
       stepTo(series.points.find((other) => other.position > position), "newer →"),
       element("a", { className: "choice close", href: linkTo({ case: null, commit: null }) }, "close"),
     ),
-    element("h2", {}, describeParams(series.params) || breakable(sheet.benchmark)),
+    element("h2", {}, describeParams(series.params, undefined, String) || breakable(sheet.benchmark)),
     element("p", {}, commitLink(position), " ", site.commits[position].subject),
     element("p", { className: "muted" }, site.commits[position].date && `${site.commits[position].date} UTC`),
     alerts.map((alert) => element(

@@ -18,7 +18,7 @@ function showSheet(sheet, allSeries, view) {
   replaceContent(
     byId("sheet"),
     element("h1", {}, breakable(sheet.benchmark)),
-    element("p", { className: "muted" }, `${facts.join(" · ")}. Click a point for its details.`),
+    element("p", { className: "muted" }, `${facts.join(" · ")}. Rings mark alerts and crosses failures. Click a point for its details.`),
     controls(view, options, positions.length),
     panelsOf(options).map(([title, members]) => panel(sheet, title, members, axis, options)),
     options.shown.length ? newestResults(sheet, options.shown) : element("p", {}, "No case has these parameters."),
@@ -84,7 +84,7 @@ function drawChart(node, metric, lines, axis, scale) {
     title: { text: `${metric.title} (${isRelative ? "% from the first commit shown" : plotText(unit, 20)})`, standoff: 6 },
     type: isLog ? "log" : "linear", rangemode: fromZero ? "tozero" : "normal", minorloglabels: "complete",
   };
-  const alerts = new Set(lines.flatMap((line) => line.series.alerts.map((mark) => site.alerts.get(mark.id))));
+  const alerts = new Set(lines.flatMap((line) => line.series.alerts));
   const mostTicks = () => Math.max(2, Math.floor(node.clientWidth / 100));
   const layout = baseLayout(axis.layout(mostTicks()), yaxis, alertBands([...alerts], axis));
   layout.yaxis2 = { overlaying: "y", range: [0, 1], visible: false, fixedrange: true };
@@ -108,7 +108,7 @@ function clickableTrace(entries, axis, style) {
     y: entries.map(({ y }) => (Number.isFinite(y) ? y : null)),
     customdata: entries.map(({ series, point }) => [series.key, point.position]),
     text: entries.map(({ series, point, text }) =>
-      [text, plotText(describeParams(series.params)), commitHover(point.position)].filter(Boolean).join("<br>")),
+      [text, plotText(describeParams(series.params), 120), commitHover(point.position)].filter(Boolean).join("<br>")),
     hoverinfo: "text", mode: "markers", ...style,
   };
 }
@@ -132,9 +132,8 @@ function lineTrace({ series, points, colour, label }, metric, axis, height) {
 }
 
 function alertTrace({ series, points }, metric, axis, height) {
-  const entries = series.alerts.flatMap((mark) => {
-    const alert = site.alerts.get(mark.id);
-    const point = axis.places.has(mark.position) && points.find(({ position }) => position >= mark.position);
+  const entries = series.alerts.flatMap((alert) => {
+    const point = axis.places.has(alert.position) && points.find(({ position }) => position >= alert.position);
     if (!point || !["slower", "faster"].includes(alert.direction)) return [];
     const text = `${valueHover(point, metric)}<br>${alert.direction}, ${alert.state}: ${plotText(alert.explanation)}`;
     return [{ series, point, y: height(point), text, colour: alertColour(alert) }];
@@ -145,10 +144,11 @@ function alertTrace({ series, points }, metric, axis, height) {
 
 // A failure has no value, so it is drawn along the foot of the chart.
 function failureTrace(lines, axis) {
-  const entries = lines.flatMap(({ series, points }, index) => points.filter(hasFailed).map((point) => ({
-    series, point, y: 0.04 + 0.03 * index, text: `<b>${point.status}</b> ${plotText(point.reason ?? "")}`,
+  const entries = lines.flatMap(({ series, points, colour }, index) => points.filter(hasFailed).map((point) => ({
+    series, point, colour, y: 0.025 + 0.012 * index, text: `<b>${point.status}</b> ${plotText(point.reason ?? "")}`,
   })));
-  const marker = { symbol: "x", size: 9, color: themeColour("bad") };
+  const line = { color: themeColour("bad"), width: 1 };
+  const marker = { symbol: "x", size: 9, color: entries.map(({ colour }) => colour), line };
   return clickableTrace(entries, axis, { name: "failures", yaxis: "y2", marker });
 }
 

@@ -50,7 +50,7 @@ function decodeSeries(contents) {
       return point;
     });
     const named = Object.entries(JSON.parse(params)).map(([name, value]) => [name, describeValue(value)]);
-    return { key: params, params: new Map(named), points, alerts };
+    return { key: params, params: new Map(named), points, alerts: alerts.map((id) => site.alerts.get(id)) };
   });
   return decoded.sort((first, second) => {
     const orders = [...first.params].map(([name, value]) => naturalOrder(value, second.params.get(name) ?? ""));

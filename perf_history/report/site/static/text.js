@@ -53,8 +53,14 @@ function describeValue(value) {
   return typeof value === "string" ? value : JSON.stringify(value);
 }
 
-function describeParams(params, names = [...params.keys()]) {
-  return names.filter((name) => params.has(name)).map((name) => `${name}=${params.get(name)}`).join(", ");
+// Keeps both ends: long values are mostly paths, which differ at the end.
+function abridged(value) {
+  const characters = [...value];
+  return characters.length > 48 ? `${characters.slice(0, 8).join("")}…${characters.slice(-38).join("")}` : value;
+}
+
+function describeParams(params, names = [...params.keys()], spell = abridged) {
+  return names.filter((name) => params.has(name)).map((name) => `${name}=${spell(params.get(name))}`).join(", ");
 }
 
 // Puts 512 before 4096, and 0.25 before 0.5.
@@ -67,7 +73,7 @@ function median(values) {
   return sorted[sorted.length >> 1];
 }
 
-// Lets a dotted name break at its dots.
+// Lets a dotted name break at its dots and underscores.
 function breakable(name) {
-  return name.split(/(?<=\.)/).flatMap((part) => [part, element("wbr")]);
+  return name.split(/(?<=[._])/).flatMap((part) => [part, element("wbr")]);
 }
