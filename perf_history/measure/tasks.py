@@ -21,8 +21,8 @@ from perf_history.measure.messages import ASV_METHOD, BRIEF_ASV_METHOD, CatalogC
 from perf_history.store.units import per_second, time_power
 
 _CACHE_FILE = "cache.pickle"
-# A gate's evidence is many rounds, not long ones. asv's defaults are 0.1 s and 0.01 s.
-_BRIEF_DEFAULTS = {"warmup_time": 0.005, "sample_time": 0.002}
+# A gate's evidence is many rounds, not long ones: 5 ms of warm-up, then up to 50 samples in 10 ms.
+_BRIEF_DEFAULTS = {"warmup_time": 0.005, "sample_time": 0.001, "repeat": (1, 50, 0.01)}
 
 
 class TaskRunner:

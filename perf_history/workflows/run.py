@@ -48,7 +48,8 @@ def run(project: Project, rig: Rig, request: RunRequest) -> RunResult:
     named = named_commits(rig.repository, request.revisions)
     history = rig.repository.first_parent_history(named[-1].hash if named else project.branch_tip(rig.repository))
     result = RunResult(problems=take_in_asv_results(project))
-    known_alerts = {alert.id for alert in current_alerts(project)}
+    alerts = current_alerts(project)
+    known = {(alert.id, alert.state) for alert in alerts}
     done = coverage.Coverage(project.store.read(coverage.COLUMNS), rig.machine, rig.env)
 
     with ExitStack() as stack:
@@ -71,11 +72,12 @@ def run(project: Project, rig: Rig, request: RunRequest) -> RunResult:
                 result.rows += rows
                 result.problems += _unreported(session.catalog, commit, rows)
 
-    alerts = current_alerts(project)
+    if result.rows:
+        alerts = current_alerts(project)
     if _confirm(project, rig, alerts, request, result):
         alerts = current_alerts(project)
     result.problems = list(dict.fromkeys([*result.problems, *project.store.problems]))
-    result.new_alerts = [alert for alert in alerts if alert.id not in known_alerts]
+    result.new_alerts = [alert for alert in alerts if (alert.id, alert.state) not in known]
     return result
 
 

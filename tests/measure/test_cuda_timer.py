@@ -3,7 +3,7 @@ import statistics
 import pytest
 import torch
 
-from perf_history.measure.devices import open_device
+from perf_history.measure.devices import cuda_trace, open_device
 from perf_history.measure.devices.base import TimingError
 from perf_history.measure.devices.cuda_trace import DeviceActivity, seconds_per_call
 
@@ -37,6 +37,14 @@ def test_a_kernel_that_looks_like_the_flush_is_counted():
 def test_an_incomplete_trace_is_an_error(trace, message):
     with pytest.raises(TimingError, match=message):
         seconds_per_call(activities(*trace), 2)
+
+
+def test_a_trace_that_lost_a_record_is_taken_again_but_not_for_ever(monkeypatch):
+    traces = [[], activities((FLUSH, 9), (WORK, 4)), [], [], [], activities((FLUSH, 9), (WORK, 4))]
+    monkeypatch.setattr(cuda_trace, "trace", lambda work: traces.pop(0))
+    assert cuda_trace.traced_seconds(print, 1) == pytest.approx([4e-9])
+    with pytest.raises(TimingError, match="recorded nothing"):
+        cuda_trace.traced_seconds(print, 1)
 
 
 @pytest.mark.cuda

@@ -5,13 +5,14 @@ import functools
 import os
 import statistics
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import pynvml
 
 from perf_history.limits import DEVICE_METHOD_PREFIX
 from perf_history.measure.devices.base import Call, Device, wall_seconds
-from perf_history.measure.devices.cuda_trace import seconds_per_call, trace
+from perf_history.measure.devices.cuda_trace import traced_seconds
 from perf_history.measure.toolchain import compiler_version, package_version
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ class CudaDevice(Device):
 
     def conditions(self) -> dict[str, Any]:
         card = _first_visible_card()
-        readings = {
+        readings: dict[str, Call] = {
             "sm_clock_mhz": lambda: pynvml.nvmlDeviceGetClockInfo(card, pynvml.NVML_CLOCK_SM),
             "memory_clock_mhz": lambda: pynvml.nvmlDeviceGetClockInfo(card, pynvml.NVML_CLOCK_MEM),
             "temperature_c": lambda: pynvml.nvmlDeviceGetTemperature(card, pynvml.NVML_TEMPERATURE_GPU),
@@ -94,7 +95,7 @@ class CudaDevice(Device):
                 # The next flush runs on its own stream, and must not overlap this call.
                 torch.cuda.synchronize()
 
-        seconds = seconds_per_call(trace(timed_calls), samples)
+        seconds = traced_seconds(timed_calls, samples)
         self._last_busy = time.monotonic()
         return seconds
 

@@ -1,9 +1,12 @@
 """Turns a profiler trace of alternating cache flushes and calls into the device time of each call."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from perf_history.measure.devices.base import TimingError
+
+_ATTEMPTS = 3
 
 
 class DeviceActivity(NamedTuple):
@@ -14,8 +17,15 @@ class DeviceActivity(NamedTuple):
     stream: int
 
 
+def traced_seconds(work: Callable[[], None], calls: int) -> list[float]:
+    """The profiler may drop a record, and one such trace should not fail a gate. A lasting fault is raised."""
+    for _ in range(_ATTEMPTS - 1):
+        with contextlib.suppress(TimingError):
+            return seconds_per_call(trace(work), calls)
+    return seconds_per_call(trace(work), calls)
+
+
 def trace(work: Callable[[], None]) -> list[DeviceActivity]:
-    from torch.autograd import DeviceType
     from torch.autograd.profiler import profile
 
     profile_type: Any = profile
@@ -24,7 +34,7 @@ def trace(work: Callable[[], None]) -> list[DeviceActivity]:
     return [
         DeviceActivity(event.start_ns(), event.duration_ns(), event.device_resource_id())
         for event in profiler.kineto_results.events()
-        if event.device_type() == DeviceType.CUDA and not event.is_user_annotation()
+        if event.device_type().name == "CUDA" and not event.is_user_annotation()
     ]
 
 
