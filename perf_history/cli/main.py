@@ -1,5 +1,6 @@
 """The `perf-history` command."""
 
+import io
 import signal
 import sys
 import traceback
@@ -24,6 +25,9 @@ for module in (measuring, judging, history, exchange):
 def main() -> None:
     # CI cancels a job with SIGTERM. Unwinding stops the measuring processes and removes their checkouts.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # A benchmark's name may hold characters that the terminal's encoding lacks.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="perf-history")
     except UserError as error:
