@@ -16,6 +16,8 @@ _QUANTITY = re.compile(
     r"\s*(?P<unit>(?:[^\W\d_]|%)[^\d]*)?"
 )
 _NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
+# As programs write numbers, except with the three decimals that could be a group of thousands.
+_PLAIN = re.compile(r"-?[0-9]{1,20}(\.([0-9]{1,2}|[0-9]{4,30}))?(e[-+]?[0-9]{1,3})?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([.,'\u2019_\s])\d{3})(?:\1\d{3})*|[1-9]\d?(?:,\d\d)+,\d{3}")
 _EITHER_WAY = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 
@@ -44,7 +46,7 @@ class NumberStyle:
 
     def quantity(self, text: str) -> tuple[Decimal, str | None]:
         """The number, and the unit after it."""
-        if _NOT_FINITE.fullmatch(text.strip()):
+        if _NOT_FINITE.fullmatch(text.strip()) or _PLAIN.fullmatch(text):
             return Decimal(text), None
         match = _quantity(text)
         if match is None:

@@ -26,7 +26,7 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source, findings: Findings) -> pa.Table:
     version = object_at(object_at(object_at(source.document, "meta"), "version"), "json").get("major")
-    if str(version) != "1":
+    if json_number(version, "the format's version") != 1:
         raise BadInputError(f"only format 1 of nvbench's JSON can be read, and this file states {version or 'none'}")
     devices = {
         text_at(device, "id"): text_at(device, "name") for device in map(as_object, list_at(source.document, "devices"))

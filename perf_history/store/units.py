@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from functools import lru_cache
 
 from perf_history.limits import SECONDS
 
@@ -19,6 +20,7 @@ _POWERS = {name: power for power, names in _SPELLINGS_BY_POWER.items() for name 
 _PREFIX_UNITS = {r"time(raw)?_|Time(raw)?[A-Z_]": SECONDS, r"(peak)?mem_|(Peak)?Mem[A-Z_]": BYTES}
 
 
+@lru_cache(maxsize=256)
 def time_power(unit: str) -> int | None:
     """3 for `ms`, of which 10^3 make a second. None if the unit is no time."""
     # Case folding also turns the micro sign into the Greek letter.

@@ -47,6 +47,7 @@ def read(source: Source, findings: Findings) -> pa.Table:
 def _rows(source: Source, header: Header) -> Iterator[tuple[str, list[str] | csv.Error]]:
     lines = itertools.islice(source.lines(), header.line, None)
     reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=not header.is_export, strict=True)
+    titles = list(filter(None, header.titles))
     while True:
         place = f"line {header.line + reader.line_num + 1}"
         try:
@@ -56,11 +57,10 @@ def _rows(source: Source, header: Header) -> Iterator[tuple[str, list[str] | csv
         except csv.Error as error:
             yield place, error
             continue
-        cells = [cell.strip("\ufeff\x1a \t\xa0") for cell in row]
-        filled = list(filter(None, cells))
+        filled = [text for cell in row if cell and (text := cell.strip("\ufeff\x1a \t\xa0"))]
         is_remark = len(filled) == 1 and filled[0].startswith("#")
         # Sheets that were joined repeat their header.
-        if filled and cells[: len(header.titles)] != header.titles and not is_remark:
+        if filled and filled != titles and not is_remark:
             yield place, row
 
 
@@ -83,22 +83,22 @@ class _Sheet:
         cells = self._cells(row)
         status = cells.get("status", "").lower()
         status = _STATUS_WORDS.get(status, status)
-        if cells["value"].lower() in _NO_VALUE and not status:
+        if cells.get("value", "").lower() in _NO_VALUE and not status:
             return None
         number, unit = self._quantity(cells)
-        columns: dict[str, Any] = {name: cells.get(name) or None for name in _TEXTS}
-        if re.fullmatch(r"\d([.,]\d+)?E\+\d+", columns["commit"] or ""):
+        columns: dict[str, Any] = {name: cells[name] for name in _TEXTS if name in cells}
+        if re.fullmatch(r"\d([.,]\d+)?E\+\d+", cells.get("commit", "")):
             raise BadInputError(f"a spreadsheet has made the commit a number, {columns['commit']}. Format it as text")
-        columns |= {name: parse_date(cells.get(name), self._day_first) for name in _DATES}
-        columns |= {name: finite_float(self._number(cells, name), name) for name in _NUMBERS}
-        columns |= {name: cells[name] for name in _JSON_OBJECTS if cells.get(name) and _json_object(cells[name], name)}
+        columns |= {name: parse_date(cells[name], self._day_first) for name in _DATES if name in cells}
+        columns |= {name: finite_float(self._number(cells, name), name) for name in _NUMBERS if name in cells}
+        columns |= {name: cells[name] for name in _JSON_OBJECTS if name in cells and _json_object(cells[name], name)}
         record = records.measurement(
-            cells["benchmark"],
-            _listed_params(cells["params"]) if cells.get("params") else self._params(row),
+            cells.get("benchmark"),
+            _listed_params(cells["params"]) if "params" in cells else self._params(row),
             number,
             unit,
             status=status,
-            reason=cells.get("reason") or None,
+            reason=cells.get("reason"),
             calls_per_sample=whole_number(self._number(cells, "calls_per_sample"), "calls_per_sample"),
             samples=_samples(cells.get("samples", ""), unit),
             jsonl_identity=_jsonl_identity(cells.get("jsonl_identity", "")),
@@ -107,6 +107,7 @@ class _Sheet:
         return records.bytes_at(float(self._number(cells, tables.BANDWIDTH) or 0) * 1e9, record)
 
     def _cells(self, row: list[str]) -> dict[str, str]:
+        """The cells that are not blank, by the stored column that they fill."""
         header, width = self._header, len(self._header.titles)
         if len(row) <= max([*header.roles.values(), *header.parameters.values()]):
             raise BadInputError(f"it has {len(row)} of the header's {width} cells. Is it cut off?")
@@ -114,11 +115,11 @@ class _Sheet:
             raise BadInputError(
                 f"it has more than the header's {width} cells. Quote any that holds {header.delimiter!r}"
             )
-        cells = {role: unguarded(row[position]) for role, position in header.roles.items()}
-        return cells if header.is_export else {role: cell.strip() for role, cell in cells.items()}
+        cells = row if header.is_export else [cell.strip() for cell in row]
+        return {role: unguarded(cells[position]) for role, position in header.roles.items() if cells[position]}
 
     def _quantity(self, cells: dict[str, str]) -> tuple[Decimal | None, str]:
-        text = cells["value"].strip()
+        text = cells.get("value", "").strip()
         number, own_unit = (None, None) if text.lower() in _NO_VALUE else self._numbers.quantity(text)
         unit = own_unit or cells.get("unit") or self._header.unit
         if own_unit and units.time_power(own_unit) is None and (cells.get("unit") or self._header.unit or unit) != unit:
@@ -127,7 +128,7 @@ class _Sheet:
             title = self._header.titles[self._header.roles["value"]]
             what = f"is in {unit!r:.40}, which is no unit of time" if unit else "has no unit"
             raise BadInputError(f"the time {text!r:.60} {what}. Put s, ms, us or ns after it or after {title!r}")
-        return number, unit or units.unit_from_name(cells["benchmark"])
+        return number, unit or units.unit_from_name(cells.get("benchmark", ""))
 
     def _number(self, cells: dict[str, str], name: str) -> Decimal | None:
         text = cells.get(name, "")
