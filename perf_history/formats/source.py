@@ -9,12 +9,11 @@ import lzma
 import re
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-
-import msgspec
 
 MAX_FILE_BYTES = 512_000_000
 MAX_JSON_BYTES = 128_000_000
@@ -85,11 +84,13 @@ class Source:
         """The content as one JSON document."""
         if len(self.content) > MAX_JSON_BYTES:
             raise BadInputError(f"larger than the limit of {MAX_JSON_BYTES // 10**6} MB for one JSON document")
-        try:
+        # ImportError too: a runner that cannot install packages should not stop over a speed-up.
+        with suppress(ImportError, ValueError, RecursionError):
+            import msgspec
+
             return msgspec.json.decode(self.content)
-        except (msgspec.MsgspecError, ValueError, RecursionError):
-            # Four times slower, but it takes the NaN that asv writes, and says on which line a fault lies.
-            return parse_json(self.content.decode())
+        # Four times slower, but it takes the NaN that asv writes, and says on which line a fault lies.
+        return parse_json(self.content.decode())
 
 
 def parse_json(text: str, decoder: json.JSONDecoder | None = None) -> Any:

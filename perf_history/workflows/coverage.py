@@ -15,7 +15,9 @@ FIRST_RUN_COMMITS = 3
 
 class Coverage:
     def __init__(self, rows: pd.DataFrame, machine: str, env: str) -> None:
-        rows = rows[(rows["machine"] == machine) & (rows["env"] == env)]
+        # asv's null gives no reason, and may only mean that the case was new and not selected.
+        is_asvs_null = (rows["origin"] == "import") & (rows["status"] == "failed")
+        rows = rows[(rows["machine"] == machine) & (rows["env"] == env) & ~is_asvs_null]
         self._rows = rows
         self._positions = {str(commit): at for commit, at in rows.groupby("commit", observed=True).indices.items()}
         self._complete = set(rows.loc[rows["full_suite"], "commit"])

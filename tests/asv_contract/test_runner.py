@@ -118,3 +118,11 @@ def test_asv_continuous_runs_each_commits_code(repository, tmp_path):
         "PERFORMANCE DECREASED"
         in repository.asv("continuous", first, second, exit_code=1, env={"HOME": str(tmp_path)}).stdout
     )
+
+
+def test_a_case_that_asv_left_null_without_running_it_is_still_measured(repository, tmp_path):
+    toy.start(repository)
+    repository.asv("run", env={"HOME": str(tmp_path)})
+    repository.write({"benchmarks/ops.py": toy.SUITE.replace("[1, 2]", "[1, 2, 3]")})
+    repository.asv("run", "--bench", "'add'", env={"HOME": str(tmp_path)})
+    assert [case["params"] for case in repository.json("run")["cases"]] == [{"op": "mul", "size": 3}]
