@@ -58,6 +58,12 @@ def places(length: int, count: int, apart: int, rng: np.random.Generator) -> lis
     return [int(extra) + apart * (number + 1) for number, extra in enumerate(slack)]
 
 
+def with_spikes(levels: Floats, count: int, rng: np.random.Generator) -> Floats:
+    for start in places(len(levels), count, 5, rng):
+        levels[start : start + int(rng.integers(1, 3))] += rng.uniform(0.2, 1.5)
+    return levels
+
+
 def clean(noise: Floats, rng: np.random.Generator) -> Labelled:
     indices = [] if rng.random() < 1 / 3 else places(len(noise), int(rng.integers(1, 4)), 12, rng)
     return planted(noise, indices, rng), indices
@@ -82,9 +88,7 @@ def reverted(noise: Floats, rng: np.random.Generator) -> Labelled:
 
 def spiking(noise: Floats, rng: np.random.Generator) -> Labelled:
     levels, indices = clean(noise, rng)
-    for start in places(len(noise), 3, 5, rng):
-        levels[start : start + int(rng.integers(1, 3))] += rng.uniform(0.2, 1.5)
-    return levels, indices
+    return with_spikes(levels, 3, rng), indices
 
 
 def wandering(noise: Floats, rng: np.random.Generator) -> Labelled:
@@ -101,15 +105,24 @@ def flipping(mean_stay: float) -> Planter:
     return plant
 
 
+def troubled(noise: Floats, rng: np.random.Generator) -> Labelled:
+    """Clear steps, as people report them, anywhere in a series that also drifts, flips by 10% and spikes."""
+    places_of_steps = places(len(noise), 2, 3, rng)
+    drift = np.cumsum(rng.normal(0, 0.003, len(noise)))
+    levels = planted(noise + drift + 0.1 * (rng.random(len(noise)) < 0.25), places_of_steps, rng, clear=True)
+    return with_spikes(levels, 1, rng), places_of_steps
+
+
 SCENARIOS: dict[str, Planter] = {
     "clean steps": clean,
-    "levels of 4 points or more": short_levels,
-    "3 to 6 points from the end": near_the_end,
-    "reverted after 3": reverted,
+    "clear levels of 4 points or more": short_levels,
+    "clear, 3 to 6 points from the end": near_the_end,
+    "clear, reverted after 3": reverted,
     "with spikes": spiking,
     "on a slow swing": wandering,
     "flipping at random": flipping(2),
     "flipping, stays of 4": flipping(4),
+    "clear steps amid drift, flips and a spike": troubled,
 }
 
 

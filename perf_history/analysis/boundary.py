@@ -1,7 +1,8 @@
 """Weighs the evidence for one change of level, and finds where it fits best.
 
 The bars were chosen with `benchmarks/detector_quality.py`. They lie above the textbook's, because every place in a
-series is tried and real noise has long tails.
+series is tried and real noise has long tails. For the Hodges-Lehmann estimate and its tie to the rank test, see
+https://support.sas.com/documentation/cdl/en/statug/67523/HTML/default/statug_npar1way_details18.htm.
 """
 
 import math
@@ -10,6 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from perf_history.analysis.noise import Floats, full_noise, local_noise, median, noise_under_spikes, scatter
 
@@ -29,6 +31,11 @@ _OVERLAPPING = 0.6
 _WANDER = 0.02
 # A level shorter than this may be a burst of spikes, and is examined for that.
 _BRIEF = 10
+# As shares of the way to a brief level. Its nearer points count in full from the first, and are not at it below the
+# second; any other point beyond the third has visited it.
+_FULL_SHARE, _LEAST_SHARE, _VISIT_SHARE = 0.7, 0.3, 0.6
+# Visits come in clusters, which makes a few in a row likelier than their number suggests.
+_CLUSTERING = 1.5
 # A place is plausible while it is at most e^7 times less likely than the best one. Normal noise would
 # justify e^3; real noise makes wrong places look far better.
 _PLAUSIBLE_LOG_ODDS = 7.0
@@ -108,6 +115,11 @@ class Signal:
         return scatter(self.levels)
 
 
+def visits(is_there: NDArray[np.bool_]) -> int:
+    """How many separate times."""
+    return int(is_there[0]) + int(np.count_nonzero(is_there[1:] & ~is_there[:-1]))
+
+
 def _clipped_mean(levels: Floats, centre: float, noise: float) -> float:
     return float(np.minimum(np.maximum(levels, centre - 2 * noise), centre + 2 * noise).sum()) / len(levels)
 
@@ -120,9 +132,9 @@ def _deviations_of_brief_level(brief: Floats, usual: Floats, noise: float) -> fl
         return 0.0
     # As shares of the way from the usual level to the brief one.
     nearer = float(np.sort((brief - base) / distance)[(len(brief) - SHORTEST_LEVEL) // 2])
-    if nearer < 0.3:
+    if nearer < _LEAST_SHARE:
         return 0.0
-    visits = np.count_nonzero((usual - base) / distance > 0.6)
-    # A series that spends the share p of its time there has a deviation of sqrt(p) of the way; more, as visits cluster.
-    of_visits = 1.5 * abs(distance) * math.sqrt(visits / len(usual)) if visits > 1 else 0.0
-    return abs(distance) * min(1.4 * nearer, 1.0) / max(noise, of_visits)
+    is_there = (usual - base) / distance > _VISIT_SHARE
+    # A series that spends the share p of its time there has a deviation of sqrt(p) of the way.
+    of_visits = _CLUSTERING * abs(distance) * math.sqrt(is_there.mean()) if visits(is_there) > 1 else 0.0
+    return abs(distance) * min(nearer / _FULL_SHARE, 1.0) / max(noise, of_visits)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from perf_history.analysis.boundary import REACH, SHORTEST_LEVEL, Boundary
-from perf_history.analysis.noise import Floats, full_noise, median, running_median, scatter
+from perf_history.analysis.noise import Floats, despiked, full_noise, median, running_median, scatter
 from perf_history.analysis.step import Step
 
 # This many standard deviations between the three points on either side make a step, whatever slope it lies on.
@@ -28,11 +28,12 @@ def slope_around(levels: Floats, start: int, boundary: Boundary, stop: int, leas
         return None
     first, last = max(start, index - REACH), min(stop, index + REACH) - 1
     places, nearby = np.arange(first, last + 1), levels[first : last + 1]
+    smooth = despiked(nearby, boundary.noise_under_spikes)
 
     def misfit(low: int, high: int) -> float:
         shape = np.minimum(np.maximum(places, low), high)
         centred = shape - shape.sum() / len(shape)
-        residuals = nearby - centred * (centred @ nearby / (centred @ centred))
+        residuals = nearby - centred * (centred @ smooth / (centred @ centred))
         return float(np.minimum(((residuals - median(residuals)) / boundary.noise) ** 2, _WORST_MISFIT).sum())
 
     ends = dict.fromkeys((max(index - half, first), min(index + half - 1, last)) for half in _HALF_WIDTHS)

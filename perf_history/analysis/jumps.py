@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from perf_history.analysis.boundary import REACH, SHORTEST_LEVEL, Signal
+from perf_history.analysis.boundary import REACH, SHORTEST_LEVEL, Signal, visits
 from perf_history.analysis.noise import Floats, Indices, full_noise, median, scatter
 from perf_history.analysis.step import Step
 
@@ -24,6 +24,8 @@ _MEDIAN_OF_ROUNDS = 0.67
 # However uncertain the noise of a short series, 70% is worth measuring again.
 _ALWAYS_CLEAR = math.log(1.7)
 _BASELINE_POINTS = 9
+# An earlier point has been at the new level if it went this share of the way.
+_VISIT_SHARE = 0.7
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ def jump_at(trace: Trace, start: int, index: int, least_shift: float, bar: float
         return None
     if surely_after - sign * most[index - 1] < max(needed / 2, least_shift):
         return None
-    if np.count_nonzero(earlier > baseline + 0.7 * (after - baseline)) > 1:
+    if visits(earlier > baseline + _VISIT_SHARE * (after - baseline)) > 1:
         return None  # it has been there before, and came back by itself
     has_lasted = index + SHORTEST_LEVEL <= len(trace.levels) and index >= SHORTEST_LEVEL
     return Jump(index, index, index, sign * median(recent), sign * after, confirmed=repeated or has_lasted)
@@ -106,8 +108,11 @@ def _needed_shift(trace: Trace, index: int, bar: float) -> float:
     neighbours = np.sort(np.abs(np.concatenate([np.diff(stretch) for stretch in stretches])))
     count = len(neighbours)
     if count >= _ENOUGH_DIFFERENCES:
-        others = np.concatenate([stretches[0], stretches[1][SHORTEST_LEVEL - 1 :]])
-        return bar * max(full_noise(scatter(others)), trace.signal.noise_floor)
+        # Of hundreds of series, some have been calm by chance of late: the longer past must agree.
+        following = stretches[1][SHORTEST_LEVEL - 1 :]
+        pasts = (trace.levels[max(index - reach, 0) : index] for reach in (REACH, 4 * REACH))
+        noise = max(full_noise(scatter(np.concatenate([past, following]))) for past in pasts)
+        return bar * max(noise, trace.signal.noise_floor)
     # The lower median, because one of so few differences may be another jump.
     seen = float(neighbours[(count - 1) // 2]) if count else 0.0
     assumed = _ASSUMED_NOISE if trace.round_spread is None else min(_ASSUMED_NOISE, 2 * trace.round_spread)

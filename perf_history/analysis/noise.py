@@ -53,6 +53,11 @@ def running_median(levels: Floats) -> Floats:
     return np.concatenate([medians[[0, 0]], medians, medians[[-1, -1]]])
 
 
+def despiked(levels: Floats, noise: Floats | float) -> Floats:
+    smooth = running_median(levels)
+    return np.clip(levels, smooth - 2 * noise, smooth + 2 * noise)
+
+
 def local_noise(levels: Floats) -> Floats:
     """The standard deviation around each point, from the closest neighbours: every spike spoils two distances."""
     differences = np.abs(np.diff(levels))

@@ -1,4 +1,8 @@
-"""Cuts a series into levels: proposes many boundaries, then drops the weakest until all are significant."""
+"""Cuts a series into levels: proposes many boundaries, then drops the weakest until all are significant.
+
+The proposals are moving sums at several widths, as in `multiscale.localPrune` of the R package mosum
+(https://rdrr.io/cran/mosum/man/multiscale.localPrune.html). The pruning is by a robust test, not Schwarz's criterion.
+"""
 
 import bisect
 import functools
@@ -7,8 +11,9 @@ import math
 import numpy as np
 
 from perf_history.analysis.boundary import REACH, SHORTEST_LEVEL, Boundary, Signal
-from perf_history.analysis.noise import Floats, running_median
+from perf_history.analysis.noise import Floats, despiked
 
+# Each about 2.6 times the last, so that every length of level has one that nearly fits it.
 _WINDOWS = (SHORTEST_LEVEL, 7, 18, REACH)
 # In standard errors, and well below what a boundary needs to stay.
 _PROPOSAL_BAR = 3.0
@@ -47,9 +52,7 @@ def segment(signal: Signal, smallest_shift: float) -> list[Boundary]:
 
 def _propose(levels: Floats, noise: Floats, smallest_shift: float) -> list[int]:
     """Peaks of the difference between the means of two adjoining windows, at several widths."""
-    smooth = running_median(levels)
-    despiked = np.clip(levels, smooth - 2 * noise, smooth + 2 * noise) - smooth[0]
-    sums = np.concatenate([[0.0], np.cumsum(despiked)])
+    sums = np.concatenate([[0.0], np.cumsum(despiked(levels, noise) - levels[0])])
     places = np.arange(SHORTEST_LEVEL, len(levels) - SHORTEST_LEVEL + 1)
     sums_here, noise_here = sums[places], noise[places]
     proposed: list[int] = []

@@ -108,6 +108,12 @@ def test_users_text_stays_text_in_the_terminal_and_in_markdown(history):
     assert "中文" in markdown
 
 
+def test_a_terminal_without_unicode_gets_escapes(history):
+    history.add(STEP, benchmark="中文")
+    done = run_module("perf_history", "alerts", cwd=history.root, env={"PYTHONIOENCODING": "ascii"})
+    assert (done.returncode, "\\u4e2d\\u6587 got slower" in done.stdout) == (0, True)
+
+
 def test_markdown_fits_a_github_comment(history):
     markdown = alerts_markdown(history.add(STEP).alerts() * 1000)
     assert len(markdown.encode()) < MAX_BYTES + 1000 < 65_536

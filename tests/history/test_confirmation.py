@@ -48,6 +48,10 @@ def test_a_noisy_processor_stays_quiet(history, spread, length):
     assert history.alerts() == []
 
 
+def test_a_calm_spell_does_not_make_ordinary_noise_a_jump(history):
+    assert history.add(noisy([1] * 150, 0.03) + noisy([1] * 50 + [1.08], 0.01)).alerts() == []
+
+
 def test_the_spread_between_rounds_decides_on_three_commits(tmp_path):
     def summary(spread):
         measured = [(level * np.array([1 - spread, 1, 1 + spread])).tolist() for level in (1.0, 1.0, 1.15)]
