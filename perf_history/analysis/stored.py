@@ -73,6 +73,7 @@ def _side(runs: Sequence[StoredRow]) -> Side:
 
     return Side(
         status="ok",
+        machine=good[-1]["machine"],
         unit=good[-1]["unit"],
         values=[value for run in good for value in _round_values(run)],
         host_costs=[run["host_cost_s"] for run in good if run["host_cost_s"]],

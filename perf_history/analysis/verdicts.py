@@ -29,6 +29,7 @@ class Side:
 
     status: str
     reason: str | None = None
+    machine: str | None = None
     unit: str = ""
     values: Sequence[float] = ()  # one per round
     host_costs: Sequence[float] = ()
@@ -171,6 +172,8 @@ def _rises(base: Side, head: Side, changes: Mapping[str, Change]) -> tuple[Rise,
 def _explanation(base: Side, head: Side, verdict: Verdict, rises: Sequence[Rise]) -> tuple[Cause | None, list[str]]:
     """Everything that differs between the sides; the first is taken for the cause."""
     found: list[tuple[Cause, str]] = []
+    if _differ(base.machine, head.machine):
+        found.append(("host", "measured on different machines"))
     if _differ(base.benchmark_version, head.benchmark_version):
         found.append(("benchmark", "the two sides ran different versions of the benchmark"))
     if _differ(base.method, head.method):
@@ -182,12 +185,13 @@ def _explanation(base: Side, head: Side, verdict: Verdict, rises: Sequence[Rise]
     if _differ(base.kernel_hash, head.kernel_hash):
         found.append(("kernel", "the generated kernel changed"))
     elif base.kernel_hash and head.kernel_hash and has_moved and not found:
-        found.append(("host", "the generated kernel is the same, so look at the host code that calls it"))
+        found.append(("host", "the generated kernel is the same, so the cause lies on the host"))
     for rise in rises:
         is_host_cost = rise.metric == HOST_COST
         found.append(("host", "the host's cost per call rose") if is_host_cost else ("unknown", "peak memory rose"))
     if not found and has_moved:
-        return "unknown", ["the same benchmark ran on both sides, so the change is in the code"]
+        same_benchmark = "the benchmark is the same, and " if base.benchmark_version and head.benchmark_version else ""
+        return "unknown", [f"{same_benchmark}there is no kernel source to compare"]
     reasons = (["within the threshold"] if verdict == "same" else []) + [reason for _, reason in found]
     return found[0][0] if found else None, reasons
 

@@ -88,6 +88,7 @@ def test_two_machines_at_one_commit(compare):
     rows = [row(OLD), row(OLD, [2.0] * 3, machine="slow card"), row(NEW, machine="third")]
     document = compare(rows, OLD, "--machine", "card", "--machine", "slow card", exit_code=1)
     assert (document["machine"], document["cases"][0]["ratio"]) == ("slow card against card", pytest.approx(2))
+    assert document["cases"][0]["reason"] == "measured on different machines"
     assert "Which machine?" in compare([], OLD, NEW, exit_code=2)
 
 

@@ -43,7 +43,7 @@ def html(report):
     [
         ({"ratio": 1.2, "kernel_hash": "b"}, "slower", "kernel", "the generated kernel changed"),
         ({"ratio": 1.2}, "slower", "host", "the generated kernel is the same"),
-        ({"ratio": 1.2, "kernel_hash": None}, "slower", "unknown", "the change is in the code"),
+        ({"ratio": 1.2, "kernel_hash": None}, "slower", "unknown", "no kernel source to compare"),
         ({"host_costs": [2e-5] * 4}, "same", "host", "cost per call rose"),
         ({"host_costs": [2e-5] * 4, "fail_on": ["host_cost"]}, "slower", "host", "cost per call rose"),
         ({"host_costs": [1.1e-5] * 4, "fail_on": ["host_cost"]}, "same", None, "within the threshold"),

@@ -5,6 +5,7 @@ import torch
 
 from perf_history import Case
 from perf_history.measure.case import WrongResultError
+from perf_history.measure.devices.cpu import CpuDevice
 from perf_history.store.folder import Store
 from tests.support import kernel_toy, toy
 
@@ -95,3 +96,12 @@ def test_an_oracle_that_hands_back_an_input_is_not_changed_by_the_call():
     x = torch.ones(4)
     with pytest.raises(WrongResultError):
         Case(call=lambda: x.mul_(2), expected=lambda: x).check()
+
+
+@pytest.mark.parametrize(("variable", "threads"), [("", 1), ("3", 3)])
+def test_a_cpu_is_timed_on_one_thread_unless_asked_and_the_method_says_so(monkeypatch, variable, threads):
+    monkeypatch.setenv("OMP_NUM_THREADS", variable)
+    device, usual, seen = CpuDevice(), torch.get_num_threads(), set()
+    device.time_calls(lambda: seen.add(torch.get_num_threads()), 2)
+    assert (seen, torch.get_num_threads()) == ({threads}, usual)
+    assert f"threads={threads}" in device.method

@@ -15,7 +15,7 @@ class TimingError(Exception):
 
 class Device(ABC):
     kind: ClassVar[str]  # torch's name for it
-    method: ClassVar[str]  # stored with each value; change it whenever the way of timing changes
+    method: str  # stored with each value; change it whenever the way of timing changes
     copy_bytes: ClassVar[int]  # several times the last cache level
     # Caches let a small call pass the copy ceiling, but not by more than this factor.
     most_ceilings: ClassVar[float] = 3

@@ -19,10 +19,16 @@ _MIB = 1 << 20
 
 class CpuDevice(Device):
     kind = "cpu"
-    method = "wall-clock/cold-l2/1"
     copy_bytes = 128 * _MIB
     # The last cache level stays warm, and on a large processor it is far faster than memory.
     most_ceilings = 30
+
+    def __init__(self) -> None:
+        # One thread unless asked: where another process takes a core, threads wait for each other for whole scheduler
+        # slices, and a 0.2 ms call reads 8 ms. It also keeps one series across hosts with different core counts.
+        wanted = os.environ.get("OMP_NUM_THREADS", "")
+        self._threads = max(1, int(wanted)) if wanted.isdecimal() else 1
+        self.method = f"wall-clock/cold-l2/threads={self._threads}/1"
 
     @classmethod
     def absence(cls) -> None:
@@ -47,13 +53,16 @@ class CpuDevice(Device):
         return {"cores": os.cpu_count(), "load": round(os.getloadavg()[0], 2), "clock_mhz": _cpuinfo("cpu MHz")}
 
     def time_calls(self, call: Call, samples: int) -> list[float]:
-        for _ in range(_WARMUP_CALLS):
-            call()
-        seconds = []
-        for _ in range(samples):
-            self._eviction_buffer.sum()
-            seconds.append(wall_seconds(call))
-        return seconds
+        import torch
+
+        usual_threads = torch.get_num_threads()
+        torch.set_num_threads(self._threads)
+        try:
+            for _ in range(_WARMUP_CALLS):
+                call()
+            return [self._cold_seconds(call) for _ in range(samples)]
+        finally:
+            torch.set_num_threads(usual_threads)
 
     def host_cost(self, call: Call) -> None:
         return None
@@ -70,12 +79,16 @@ class CpuDevice(Device):
             peak = max(peak, held)
         return peak
 
+    def _cold_seconds(self, call: Call) -> float:
+        self._eviction_buffer.sum()
+        return wall_seconds(call)
+
     @functools.cached_property
     def _eviction_buffer(self) -> "torch.Tensor":
         import torch
 
         # Summing it on every thread clears each core's own caches. The shared last level is not ours to clear.
-        return torch.ones(torch.get_num_threads() * 4 * _MIB // 4, dtype=torch.float32)
+        return torch.ones(self._threads * 4 * _MIB // 4, dtype=torch.float32)
 
 
 def _cpuinfo(field: str) -> str | None:
