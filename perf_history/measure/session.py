@@ -56,13 +56,12 @@ class Rig:
             try:
                 pool = self._start_pool(commit, suite_folder, scratch)
             except BuildError as error:
-                session = Session(self, None, Catalog(problems={"": f"the build failed: {error}"}), scratch)
+                pool, catalog = None, Catalog(problems={"": f"the build failed: {error}"})
             else:
                 stack.callback(pool.close)
                 found = pool.run_one(Task(action="discover", timeout=IMPORT_TIMEOUT_S))
                 catalog = found.catalog or Catalog(problems={"": f"reading the suite failed: {found.reason}"})
-                session = Session(self, pool, catalog, scratch)
-            yield session
+            yield Session(self, pool, catalog, suite_folder, scratch)
 
     def _start_pool(self, commit: str | None, suite_folder: Path, scratch: Path) -> WorkerPool:
         variables = {
@@ -84,8 +83,8 @@ class Rig:
 
 
 class Session:
-    def __init__(self, rig: Rig, pool: WorkerPool | None, catalog: Catalog, scratch: Path) -> None:
-        self.catalog = catalog
+    def __init__(self, rig: Rig, pool: WorkerPool | None, catalog: Catalog, suite_folder: Path, scratch: Path) -> None:
+        self.catalog, self.suite_folder = catalog, suite_folder
         self.records: dict[CaseId, Record] = {}
         self.ceiling_gbs: float | None = None
         self._rig, self._pool, self._scratch = rig, pool, scratch

@@ -64,12 +64,13 @@ def gate(project: Project, rig: Rig, request: GateRequest) -> Comparison:
     # The base's rules, so that a change cannot loosen the gate that judges it.
     rules = request.applied_to(base_settings)
     acceptances, malformed = gather_acceptances(repository.all_commits(tip.hash, base.hash), request.pull_request_text)
-    suite_changed = _suite_differs_from(base, base_settings, rig)
+    brings_suite = head is not None and _is_elsewhere_with_another_suite(head, base, rig)
+    suite_changed = brings_suite or _suite_differs_from(base, base_settings, rig)
     note(f"{head.short if head else WORKING_TREE} against {base.short} on {rig.machine}")
 
     with holding_device(rig), ExitStack() as stack:
-        base_rig = replace(rig, settings=replace(base_settings, benchmark_dir=rig.settings.benchmark_dir))
-        head_session = stack.enter_context(rig.session(head.hash if head else None))
+        head_session = stack.enter_context(rig.session(head.hash if head else None, own_suite=brings_suite))
+        base_rig = replace(rig, settings=replace(base_settings, benchmark_dir=head_session.suite_folder))
         base_session = stack.enter_context(base_rig.session(base.hash))
         own = None
         if suite_changed and repository.file_at(base, base_settings.benchmark_dir / "__init__.py") is not None:
@@ -138,6 +139,15 @@ def _suite_differs_from(base: Commit, base_settings: Settings, rig: Rig) -> bool
         return False
     edited = repository.text("diff", "--name-only", base.hash, "--", str(folder))
     return bool(edited) or repository.has_changes(folder) or base_settings.benchmark_dir != folder
+
+
+def _is_elsewhere_with_another_suite(head: Commit, base: Commit, rig: Rig) -> bool:
+    """For a branch that edits the suite and is not checked out, the working tree's suite is not the one to run."""
+    repository, folder = rig.repository, rig.settings.benchmark_dir
+    if repository.file_at(head, folder / "__init__.py") is None:
+        return False
+    is_checked_out = repository.merge_base(head, repository.resolve("HEAD")) == head
+    return not is_checked_out and bool(repository.text("diff", "--name-only", base.hash, head.hash, "--", str(folder)))
 
 
 def _suite_changes(before: Catalog, after: Catalog) -> Iterator[str]:

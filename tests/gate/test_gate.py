@@ -54,6 +54,8 @@ def test_an_added_operator_is_new_and_passes(branch):
         "Add", {"toy/div.py": "COST = 1", "benchmarks/div.py": "from toy import div\ndef track_div(): return div.COST"}
     )
     assert toy.verdicts(branch.json("gate", "main"))["div.track_div"] == "new"
+    branch.git("checkout", "-q", "main")
+    assert toy.verdicts(branch.json("gate", "main", "feature"))["div.track_div"] == "new"
 
 
 def test_an_operator_deleted_with_its_suite_is_missing_unless_accepted(repository):
