@@ -20,10 +20,8 @@ from numpy.typing import NDArray
 from perf_history.analysis.sequential import MAIN, ROUNDS_PER_BLOCK, Pair, settle
 from perf_history.limits import DEVICE_METHOD_PREFIX, SECONDS, LimitRules
 from perf_history.report.table import format_table
-from perf_history.settings import settings_from_mapping
 
 CASES = 60
-DEFAULT_BUDGET_S = settings_from_mapping({}, Path("asv.conf.json")).gate_budget_s
 # What one side's round costs on an H100: a process with its CUDA context, and a profiler window per case.
 PROCESS_S = 0.55
 CASE_S = 0.05
@@ -114,7 +112,7 @@ def simulate(scenario: Scenario, gates: int, seed: int = 0, with_peers: bool = T
     ours = asv = plain = rounds = undecided = 0
     for _ in range(gates):
         gate = SimulatedGate(scenario, rng)
-        changes = [metrics[MAIN] for metrics in settle(gate, range(CASES), DEFAULT_BUDGET_S).values()]
+        changes = [metrics[MAIN] for metrics in settle(gate, range(CASES)).values()]
         watched = range(CASES) if scenario.slowdown == 1 else [gate.slowed]
         ours += any(changes[case].finding == "slower" for case in watched)
         rounds += sum(change.rounds for change in changes)

@@ -48,7 +48,7 @@ class Settings:
     source_roots: tuple[str, ...] | None
     limits: LimitRules
     rounds: int
-    gate_budget_s: float
+    gate_budget_s: float | None
     fail_on: tuple[str, ...]
 
     @property
@@ -124,7 +124,7 @@ def settings_from_mapping(config: Mapping[str, Any], path: Path) -> Settings:
         source_roots=ours.texts("source_roots"),
         limits=_limit_rules(ours),
         rounds=math.ceil(ours.positive("rounds", 3)),
-        gate_budget_s=ours.positive("gate_budget_s", 40),
+        gate_budget_s=ours.number("gate_budget_s"),
         fail_on=fail_on,
     )
 

@@ -18,6 +18,8 @@ ROUNDS_PER_BLOCK = 2
 LOOKS = (4, 6, 8, 10, 12, 16, 20, 24, 32, 40)
 MAIN = "value"
 _DETECTION_POWER = 0.95
+_BUDGET_BLOCKS = 3
+_LEAST_BUDGET_S = 15.0
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -43,15 +45,22 @@ def alarm_tail(case_count: int) -> float:
     return SUITE_FALSE_ALARM_RATE / max(case_count, 1) / (len(LOOKS) + 1)
 
 
-def settle(contest: Contest[Key], cases: Sequence[Key], budget_s: float) -> dict[Key, dict[str, Change]]:
+def default_budget(whole_block_s: float) -> float:
+    """Six more rounds of every case, so that a slow suite is judged as well as a quick one."""
+    return max(_LEAST_BUDGET_S, _BUDGET_BLOCKS * whole_block_s)
+
+
+def settle(contest: Contest[Key], cases: Sequence[Key], budget_s: float | None = None) -> dict[Key, dict[str, Change]]:
     """Measures until each case is settled. The first look is always paid for; `budget_s` is for the rounds after it."""
     trials = _Trials(contest, cases)
-    block_s = 0.0
+    block_s = block_s_per_case = spent = 0.0
     for _ in range(LOOKS[0] // ROUNDS_PER_BLOCK):
-        due = trials.open()
-        block_s = trials.advance(due) / len(due) if due else 0.0
-    spent = 0.0
-    while due := _next_block(trials, block_s, spent, budget_s):
+        if due := trials.open():
+            block_s = trials.advance(due)
+            block_s_per_case = block_s / len(due)
+    if budget_s is None:
+        budget_s = default_budget(block_s)
+    while due := _next_block(trials, block_s_per_case, spent, budget_s):
         spent += trials.advance(due)
     return trials.conclude()
 

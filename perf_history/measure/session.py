@@ -4,7 +4,7 @@ import os
 import random
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,14 +53,13 @@ class Rig:
             suite_folder = self.settings.benchmark_dir
             if own_suite:
                 suite_folder = scratch / CHECKOUT_NAME / suite_folder.relative_to(self.repository.root)
+            pool: WorkerPool | None
             try:
-                pool = self._start_pool(commit, suite_folder, scratch)
-            except BuildError as error:
-                pool, catalog = None, Catalog(problems={"": f"the build failed: {error}"})
-            else:
-                stack.callback(pool.close)
+                pool = stack.enter_context(closing(self._start_pool(commit, suite_folder, scratch)))
                 found = pool.run_one(Task(action="discover", timeout=IMPORT_TIMEOUT_S))
                 catalog = found.catalog or Catalog(problems={"": f"reading the suite failed: {found.reason}"})
+            except BuildError as error:
+                pool, catalog = None, Catalog(problems={"": f"the build failed: {error}"})
             yield Session(self, pool, catalog, suite_folder, scratch)
 
     def _start_pool(self, commit: str | None, suite_folder: Path, scratch: Path) -> WorkerPool:

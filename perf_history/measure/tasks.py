@@ -23,6 +23,8 @@ from perf_history.store.units import per_second, time_power
 _CACHE_FILE = "cache.pickle"
 # A gate's evidence is many rounds, not long ones: 5 ms of warm-up, then up to 50 samples in 10 ms.
 _BRIEF_DEFAULTS = {"warmup_time": 0.005, "sample_time": 0.001, "repeat": (1, 50, 0.01)}
+# A new process's threads start out on one core, and wait for each other until the scheduler spreads them.
+_FIRST_WARMUP_S = 0.06
 
 
 class TaskRunner:
@@ -31,6 +33,7 @@ class TaskRunner:
         self._importer.install()
         update_sys_path(str(suite_folder))
         self._modules, self._import_problems = discovery.import_suite(suite_folder)
+        self._is_warm = False
 
     def run(self, task: Task) -> Outcome:
         try:
@@ -54,14 +57,16 @@ class TaskRunner:
         if task.action == "setup_cache":
             Path(_CACHE_FILE).write_bytes(pickle.dumps(runnable.do_setup_cache()))
             return Outcome()
-        return _run_case(task, task.case, runnable)
+        _set_timing_attributes(task, runnable, self._is_warm)
+        outcome = _run_case(task, task.case, runnable)
+        self._is_warm |= outcome.status == "ok"
+        return outcome
 
 
 def _run_case(task: Task, case: CatalogCase, runnable: Any) -> Outcome:
     runnable.set_param_idx(case.index)
     if task.cache_folder:
         runnable.set_cache(pickle.loads(Path(_CACHE_FILE).read_bytes()))
-    _set_timing_attributes(task, runnable)
     if skip_reason := _set_up(runnable):
         # As under asv, teardown follows a skip; it may miss what the setup never made.
         with contextlib.suppress(Exception):
@@ -81,8 +86,10 @@ def _run_case(task: Task, case: CatalogCase, runnable: Any) -> Outcome:
         runnable.do_teardown()
 
 
-def _set_timing_attributes(task: Task, runnable: Any) -> None:
+def _set_timing_attributes(task: Task, runnable: Any, is_warm: bool) -> None:
     wanted: dict[str, object] = dict(_BRIEF_DEFAULTS) if task.brief else {}
+    if task.brief and not is_warm:
+        wanted["warmup_time"] = _FIRST_WARMUP_S
     if task.calls_per_sample:
         wanted["number"] = task.calls_per_sample
     # Last among the sources, so that what the suite sets wins.

@@ -21,7 +21,7 @@ _BROKEN = ("failed", "wrong", "missing")
 
 
 def bisect(
-    project: Project, rig: Rig, good_name: str, bad_name: str, selection: Selection, budget_s: float
+    project: Project, rig: Rig, good_name: str, bad_name: str, selection: Selection, budget_s: float | None
 ) -> Bisection:
     repository = rig.repository
     good, bad = repository.resolve(good_name), repository.resolve(bad_name)
@@ -78,7 +78,7 @@ class _Search:
     rig: Rig
     anchor: Session
     overall: CaseVerdict
-    budget_s: float
+    budget_s: float | None
     skipped: list[Commit] = field(default_factory=list)
 
     def run(self, commits: Sequence[Commit]) -> Bisection:

@@ -24,8 +24,9 @@ class Duel:
         self._base, self._head, self._fallback = base, head, fallback
         self._rules, self._brief = rules, brief
         self._on_fallback: set[CaseId] = set()
+        self.block_seconds: list[float] = []
 
-    def judge(self, cases: Sequence[CaseId], budget_s: float, fail_on: Sequence[str] = ()) -> list[CaseVerdict]:
+    def judge(self, cases: Sequence[CaseId], budget_s: float | None, fail_on: Sequence[str] = ()) -> list[CaseVerdict]:
         prepare(self._base, cases, " of the base")
         prepare(self._head, cases, " of the head")
         changes = settle(self, cases, budget_s)
@@ -45,7 +46,8 @@ class Duel:
             comparable = [case for case in cases if self.pairs(case)]
             self._head.run_round(comparable, brief=self._brief, tick=tick)
             self._base_round(comparable, tick)
-        return time.monotonic() - start
+        self.block_seconds.append(time.monotonic() - start)
+        return self.block_seconds[-1]
 
     def pairs(self, case: CaseId) -> Mapping[str, Pair]:
         base, head = self._sides(case)

@@ -42,7 +42,7 @@ def self_test(rig: Rig, request: GateRequest) -> Comparison:
     )
 
 
-def _sensitivity(duel: Duel, cases: list[CaseId], budget_s: float) -> dict[CaseId, Sensitivity]:
+def _sensitivity(duel: Duel, cases: list[CaseId], budget_s: float | None) -> dict[CaseId, Sensitivity]:
     def running() -> dict[CaseId, sequential.Pair]:
         return {case: pairs[sequential.MAIN] for case in cases if (pairs := duel.pairs(case))}
 
@@ -50,6 +50,8 @@ def _sensitivity(duel: Duel, cases: list[CaseId], budget_s: float) -> dict[CaseI
         duel.measure_block(short)
     if not running():
         return {}
+    if budget_s is None:
+        budget_s = sequential.default_budget(duel.block_seconds[1])
     rounds = sequential.affordable_rounds(duel.measure_block(list(running())[:1]), budget_s)
     noises = {case: sequential.round_noise(pair) for case, pair in running().items()}
     return {

@@ -58,6 +58,13 @@ def test_what_the_budget_cannot_settle_is_undecided():
     assert contest.seconds == 2 + 3
 
 
+@pytest.mark.parametrize(("case_count", "seconds"), [(1, 2 + 15), (20, 40 + 60)])
+def test_the_default_budget_grows_with_the_suite(case_count, seconds):
+    contest = Noisy(dict.fromkeys(range(case_count), (0.95, 0.5)))
+    contest.settle(budget=None)
+    assert seconds - case_count < contest.seconds < seconds + case_count
+
+
 def test_a_suspect_gets_the_rounds_when_time_is_short():
     contest = Noisy({"suspect": (1.15, 0.04), **dict.fromkeys(range(30), (1.0, 0.03))})
     assert contest.settle(budget=25)["suspect"].finding == "slower"

@@ -5,7 +5,6 @@ import functools
 import os
 import statistics
 import time
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import pynvml
