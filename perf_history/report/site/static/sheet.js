@@ -83,6 +83,8 @@ function drawChart(node, metric, lines, axis, scale) {
   const yaxis = {
     title: { text: `${metric.title} (${isRelative ? "% from the first commit shown" : plotText(unit, 20)})`, standoff: 6 },
     type: isLog ? "log" : "linear", rangemode: fromZero ? "tozero" : "normal", minorloglabels: "complete",
+    // Ticks at 1, 2 and 5: the labels of all nine digits overlap.
+    dtick: isLog && spansWidely ? "D2" : undefined,
   };
   const alerts = new Set(lines.flatMap((line) => line.series.alerts));
   const mostTicks = () => Math.max(2, Math.floor(node.clientWidth / 100));
