@@ -11,15 +11,15 @@ if (($#)) && [[ $1 != -* ]]; then
   base=$1
   shift
 fi
-out=.perf-history/gate
-rm -rf "$out"
-mkdir -p "$out"
-printf '%s' "${PULL_REQUEST_TEXT:-}" >"$out/pull-request.txt"
+reports=.perf-history/gate
+rm -rf "$reports"
+mkdir -p "$reports"
+printf '%s' "${PULL_REQUEST_TEXT:-}" >"$reports/pull-request.txt"
 
 status=0
-perf_history gate "$base" --accept-from "$out/pull-request.txt" --markdown "$out/report.md" --junit "$out/junit.xml" "$@" ||
-  status=$?
+perf_history gate "$base" --accept-from "$reports/pull-request.txt" \
+  --markdown "$reports/report.md" --junit "$reports/junit.xml" "$@" || status=$?
 # Or the comment would go on showing an earlier push's verdict.
-[[ -f $out/report.md ]] || echo "## Performance: the gate stopped with exit code $status; see its log" >"$out/report.md"
-[[ -z ${GITHUB_STEP_SUMMARY:-} ]] || cat "$out/report.md" >>"$GITHUB_STEP_SUMMARY"
+[[ -f $reports/report.md ]] || echo "## Performance: the gate stopped with exit code $status; see its log" >"$reports/report.md"
+[[ -z ${GITHUB_STEP_SUMMARY:-} ]] || cat "$reports/report.md" >>"$GITHUB_STEP_SUMMARY"
 exit "$status"

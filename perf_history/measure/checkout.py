@@ -16,8 +16,6 @@ CHECKOUT_NAME = "project"
 def prepare_code(settings: Settings, repository: Repository, commit: str | None, folder: Path) -> CodeTree:
     """Checks `commit` out under `folder` and builds it there. None stands for the working tree."""
     working_tree_roots = _source_roots(settings, repository.root)
-    if settings.source_roots and not any(root.is_dir() for root in working_tree_roots):
-        raise UserError(f"{settings.path}: no folder of source_roots {list(settings.source_roots)} exists.")
     checkout = folder / CHECKOUT_NAME
     if commit:
         check_out(repository, commit, checkout)
@@ -35,11 +33,14 @@ def prepare_code(settings: Settings, repository: Repository, commit: str | None,
         "ASV_COMMIT": commit or "",
     }
     roots = _source_roots(settings, checkout)
+    for root, twin in zip(roots, working_tree_roots, strict=True):
+        if not root.is_dir() and not twin.is_dir():
+            raise UserError(f"{settings.path}: {twin} is not a folder. Check `source_roots` and `repo_subdir`.")
     if has_build_steps(settings):
         roots = (build_and_install(settings, variables), *roots)
     else:
         refuse_unbuilt_extensions(settings, checkout / settings.repo_subdir)
-    return CodeTree(roots, working_tree_roots, variables)
+    return CodeTree(checkout, roots, repository.root, working_tree_roots, variables)
 
 
 def check_out(repository: Repository, commit: str, target: Path) -> None:

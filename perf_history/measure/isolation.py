@@ -27,6 +27,8 @@ class CommitImporter:
         self._roots = [str(root) for root in code.roots]
         self._foreign_roots = [root for root in code.working_tree_roots if root not in code.roots]
         listed = {module.name for module in pkgutil.iter_modules([*self._roots, *map(str, self._foreign_roots)])}
+        # Or, where the roots are wrong, the host's installed copy would be timed under every commit's name.
+        listed.add(code.variables["ASV_PROJECT"].lower().replace("-", "_"))
         self._project_names = listed - {_HARNESS, suite_folder.name, *sys.stdlib_module_names}
         self._verified: set[str] = set()
 
@@ -42,7 +44,7 @@ class CommitImporter:
         spec = PathFinder.find_spec(name, self._roots if path is None else path, target)
         # A package without a folder, such as a vendored six.moves, brings an importer of its own.
         if spec is None and (path is None or len(path) > 0):
-            raise ModuleNotFoundError(f"No module named {name!r} in this commit", name=name)
+            raise ModuleNotFoundError(f"No module named {name!r} in this commit's source_roots", name=name)
         return spec
 
     def verify(self) -> None:
@@ -60,5 +62,11 @@ class CommitImporter:
         # A module's own place under a root: a virtual environment that merely lies under one is no leak.
         if any(file.is_relative_to(root / package) or file.parent == root for root in self._foreign_roots):
             return True
+        if self._is_tracked_file_of_the_working_tree(file):
+            return True
         is_installed_copy = package in self._project_names and name == package
         return is_installed_copy and not any(file.is_relative_to(root) for root in self._code.roots)
+
+    def _is_tracked_file_of_the_working_tree(self, file: Path) -> bool:
+        tree, checkout = self._code.working_tree, self._code.checkout
+        return tree != checkout and file.is_relative_to(tree) and (checkout / file.relative_to(tree)).is_file()

@@ -18,7 +18,9 @@ BRIEF_ASV_METHOD = "asv_runner/brief"
 class CodeTree:
     """Where a measuring process finds the project's code, and where it must not."""
 
+    checkout: Path
     roots: tuple[Path, ...]
+    working_tree: Path
     working_tree_roots: tuple[Path, ...]
     variables: dict[str, str] = field(default_factory=dict)
 

@@ -1,5 +1,6 @@
 """Finds the configuration, the store and the repository that a command works on."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -37,9 +38,19 @@ class Project:
         return replace(self, settings=replace(self.settings, limits=limits))
 
     def repository(self) -> Repository:
-        """The repository that `repo` names. For a URL, that is the clone that holds the configuration."""
+        """The repository that `repo` names. A URL must name the one that holds the configuration, or its twin."""
         local = self.settings.folder / self.settings.repo
-        return Repository.containing(local if local.is_dir() else self.settings.folder)
+        if local.is_dir():
+            return Repository.containing(local)
+        around = Repository.containing(self.settings.folder)
+        # By the last name alone, which a fork shares.
+        names = map(_last_name, [around.root.name, *around.text("remote", "--verbose").split()[1::3]])
+        if _last_name(self.settings.repo) not in names:
+            raise UserError(
+                f"{self.settings.path}: `repo` is {self.settings.repo}, which is neither a folder nor the repository "
+                "around this file. Clone it, and set `repo` to the clone's path."
+            )
+        return around
 
     def repository_if_any(self) -> Repository | None:
         try:
@@ -52,3 +63,7 @@ class Project:
         branch = self.settings.branch
         names = [branch, f"origin/{branch}"] if branch else []
         return next((name for name in names if repository.find(name)), "HEAD")
+
+
+def _last_name(location: str) -> str:
+    return re.split("[/:]", location.rstrip("/"))[-1].removesuffix(".git").lower()

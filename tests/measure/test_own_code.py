@@ -73,6 +73,34 @@ def test_code_that_a_suite_loads_from_the_working_tree_is_refused(repository):
     assert "not from the commit" in repository.perf_history("run", exit_code=3).stderr
 
 
+@pytest.mark.parametrize("package", ["toy", "other_name"])
+def test_a_package_outside_the_source_roots_is_never_timed_from_elsewhere(repository, package):
+    files = {f"python/{package}/__init__.py": "VALUE = 1"}
+    toy.start(repository, files, f"import {package}\ndef track_value(): return {package}.VALUE")
+    repository.commit("Move", {"toy/__init__.py": None})
+    editable = {"PYTHONPATH": str(repository.root / "python")}
+    assert "source_roots" in repository.perf_history("run", "HEAD", exit_code=3, env=editable).stderr
+    repository.write(toy.config(source_roots=["python", "pyton"]))
+    assert "pyton is not a folder" in repository.perf_history("run", "HEAD", exit_code=2, env=editable).stderr
+    repository.write(toy.config(source_roots=["python"]))
+    assert [case["value"] for case in repository.json("run", "HEAD", env=editable)["cases"]] == [1]
+
+
+def test_a_url_must_name_the_repository_around_the_configuration(repository):
+    toy.start(repository, toy.config({"repo": "https://example.invalid/them/toy.git"}))
+    assert "Clone it" in repository.perf_history("run", exit_code=2).stderr
+    repository.git("remote", "add", "origin", "git@example.invalid:me/toy")
+    assert len(repository.json("run")["cases"]) == 4
+
+
+def test_a_suite_may_live_in_another_repository(repository, tmp_path):
+    commit = repository.commit("Code", toy.library(add=7))
+    suites = ScratchRepository(tmp_path / "suites")
+    toy.start(suites, {**toy.config({"repo": "../project"}), "toy/__init__.py": ""})
+    (case,) = suites.json("run", "-K", "op=add and size=1")["cases"]
+    assert (case["commit"], case["value"]) == (commit, pytest.approx(7e-6))
+
+
 def test_git_submodules_are_at_the_commits_own_revision(repository, tmp_path):
     vendored = ScratchRepository(tmp_path / "vendored")
     vendored.commit("One", {"__init__.py": "VALUE = 1"})
