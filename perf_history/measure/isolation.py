@@ -14,6 +14,7 @@ from types import ModuleType
 from perf_history.measure.messages import CodeTree
 
 _HARNESS = __name__.partition(".")[0]
+_HARNESS_FOLDER = Path(__file__).parents[1]
 
 
 class LeakError(Exception):
@@ -57,7 +58,7 @@ class CommitImporter:
 
     def _is_leak(self, name: str, file: Path) -> bool:
         package = name.partition(".")[0]
-        if package in (_HARNESS, self._suite_folder.name) or file.is_relative_to(self._suite_folder):
+        if file.is_relative_to(_HARNESS_FOLDER) or file.is_relative_to(self._suite_folder):
             return False
         # A module's own place under a root: a virtual environment that merely lies under one is no leak.
         if any(file.is_relative_to(root / package) or file.parent == root for root in self._foreign_roots):
