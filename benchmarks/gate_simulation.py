@@ -23,8 +23,8 @@ from perf_history.report.table import format_table
 
 CASES = 60
 # What one side's round costs on an H100: a process with its CUDA context, and a profiler window per case.
-PROCESS_S = 0.55
-CASE_S = 0.05
+PROCESS_S = 1.1
+CASE_S = 0.022
 ASV_FACTOR = 1.1
 ASV_ROUNDS = 2
 

@@ -20,6 +20,7 @@ MAIN = "value"
 _DETECTION_POWER = 0.95
 _BUDGET_BLOCKS = 3
 _LEAST_BUDGET_S = 15.0
+_FEW_SUSPECTS = 3
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -58,9 +59,13 @@ def settle(contest: Contest[Key], cases: Sequence[Key], budget_s: float | None =
         if due := trials.open():
             block_s = trials.advance(due)
             block_s_per_case = block_s / len(due)
-    if budget_s is None:
-        budget_s = default_budget(block_s)
-    while due := _next_block(trials, block_s_per_case, spent, budget_s):
+    allowed_s = default_budget(block_s) if budget_s is None else budget_s
+    while due := _next_block(trials, block_s_per_case, spent, allowed_s):
+        spent += trials.advance(due)
+    # Where starting a process costs more than its cases, the default buys a lone suspect too few rounds.
+    # Many suspects are another matter: they mean a noisy machine, and more time would not settle them.
+    few = max(_FEW_SUSPECTS, len(cases) // 10)
+    while budget_s is None and spent < 2 * allowed_s and 0 < len(due := trials.suspects()) <= few:
         spent += trials.advance(due)
     return trials.conclude()
 

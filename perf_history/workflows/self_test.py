@@ -51,7 +51,8 @@ def _sensitivity(duel: Duel, cases: list[CaseId], budget_s: float | None) -> dic
     if not running():
         return {}
     if budget_s is None:
-        budget_s = sequential.default_budget(duel.block_seconds[1])
+        # A lone suspect may take the default budget twice.
+        budget_s = 2 * sequential.default_budget(duel.block_seconds[1])
     rounds = sequential.affordable_rounds(duel.measure_block(list(running())[:1]), budget_s)
     noises = {case: sequential.round_noise(pair) for case, pair in running().items()}
     return {

@@ -65,6 +65,11 @@ def test_the_default_budget_grows_with_the_suite(case_count, seconds):
     assert seconds - case_count < contest.seconds < seconds + case_count
 
 
+@pytest.mark.parametrize(("budget", "rounds"), [(None, 40), (15, 34)])
+def test_a_lone_suspect_may_outlast_the_default_budget_but_not_a_given_one(budget, rounds):
+    assert Noisy({"case": (1.5, 0.6)}, seed=1).settle(budget)["case"].rounds == rounds
+
+
 def test_a_suspect_gets_the_rounds_when_time_is_short():
     contest = Noisy({"suspect": (1.15, 0.04), **dict.fromkeys(range(30), (1.0, 0.03))})
     assert contest.settle(budget=25)["suspect"].finding == "slower"
