@@ -121,6 +121,17 @@ def verdict_with_ratio(
     )
 
 
+def after_second_opinion(first: CaseVerdict, second: CaseVerdict) -> CaseVerdict:
+    """A slowdown stands if it shows again, if only as an interval on the worse side."""
+    if second.verdict == "undecided" and second.change and second.change.low and second.change.high:
+        stands = second.change.high < 1 if second.higher_is_better else second.change.low > 1
+    else:
+        stands = second.verdict == "slower"
+    if stands:
+        return first
+    return replace(second, reason=f"{second.reason}; it read slower before both sides were imported anew")
+
+
 def apply_acceptances(verdict: CaseVerdict, acceptances: Iterable[Acceptance]) -> CaseVerdict:
     """A slowdown or a removal can be intended. A failure or a wrong result cannot."""
     looks_slower = verdict.verdict == "undecided" and verdict.change is not None and verdict.change.is_suspect

@@ -1,17 +1,25 @@
 """Alternates the rounds of two commits on one device."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from perf_history.analysis.sequential import Pair, settle
-from perf_history.analysis.verdicts import CaseVerdict, Side, metric_pairs, verdict_with_ratio, verdict_without_ratio
+from perf_history.analysis.verdicts import (
+    CaseVerdict,
+    Side,
+    after_second_opinion,
+    metric_pairs,
+    verdict_with_ratio,
+    verdict_without_ratio,
+)
 from perf_history.limits import LimitRules
+from perf_history.measure.devices.base import Device
 from perf_history.measure.record import Record
 from perf_history.measure.session import Session, Tick
 from perf_history.params import CaseId
 from perf_history.report.progress import stage
-from perf_history.report.text import count
+from perf_history.report.text import count, note
 from perf_history.workflows.measuring import prepare
 
 
@@ -84,6 +92,18 @@ class Duel:
     def _present_sides(self, case: CaseId) -> tuple[Side | None, Side | None]:
         base, head = self._sides(case)
         return base if _has(self._base_session(case), case) else None, head if _has(self._head, case) else None
+
+
+def with_second_opinion(
+    verdicts: Sequence[CaseVerdict], device: Device, judge_afresh: Callable[[list[CaseId]], list[CaseVerdict]]
+) -> list[CaseVerdict]:
+    """No number of rounds shows a bias that they all share, so a slowdown must recur after new imports."""
+    slower = [verdict.case for verdict in verdicts if verdict.verdict == "slower"]
+    if not slower or not device.rounds_share_a_bias:
+        return list(verdicts)
+    note(f"Importing both sides again, to confirm {count(len(slower), 'slower case')}")
+    second = {verdict.case: verdict for verdict in judge_afresh(slower)}
+    return [after_second_opinion(first, second[first.case]) if first.case in second else first for first in verdicts]
 
 
 def _has(session: Session, case: CaseId) -> bool:

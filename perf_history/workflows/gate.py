@@ -11,11 +11,12 @@ from perf_history.analysis.verdicts import CaseVerdict, apply_acceptances
 from perf_history.errors import UserError
 from perf_history.git import Commit, Repository
 from perf_history.measure.messages import Catalog
-from perf_history.measure.session import Rig
+from perf_history.measure.session import Rig, Session
+from perf_history.params import CaseId
 from perf_history.report.text import note
 from perf_history.selection import Selection
 from perf_history.settings import Settings, parse_settings
-from perf_history.workflows.duel import Duel
+from perf_history.workflows.duel import Duel, with_second_opinion
 from perf_history.workflows.measuring import choose_cases, holding_device, store_session
 from perf_history.workflows.project import Project
 
@@ -69,16 +70,28 @@ def gate(project: Project, rig: Rig, request: GateRequest) -> Comparison:
     note(f"{head.short if head else WORKING_TREE} against {base.short} on {rig.machine}")
 
     with holding_device(rig), ExitStack() as stack:
-        head_session = stack.enter_context(rig.session(head.hash if head else None, own_suite=brings_suite))
-        base_rig = replace(rig, settings=replace(base_settings, benchmark_dir=head_session.suite_folder))
-        base_session = stack.enter_context(base_rig.session(base.hash))
-        own = None
-        if suite_changed and repository.file_at(base, base_settings.benchmark_dir / "__init__.py") is not None:
-            own = stack.enter_context(replace(rig, settings=base_settings).session(base.hash, own_suite=True))
+
+        def import_sides() -> tuple[Session, Session, Session | None]:
+            """The base and the head with the head's suite, and the base with its own where that differs."""
+            after = stack.enter_context(rig.session(head.hash if head else None, own_suite=brings_suite))
+            base_rig = replace(rig, settings=replace(base_settings, benchmark_dir=after.suite_folder))
+            before = stack.enter_context(base_rig.session(base.hash))
+            if not suite_changed or repository.file_at(base, base_settings.benchmark_dir / "__init__.py") is None:
+                return before, after, None
+            own_rig = replace(rig, settings=base_settings)
+            return before, after, stack.enter_context(own_rig.session(base.hash, own_suite=True))
+
+        def judge_afresh(cases: list[CaseId]) -> list[CaseVerdict]:
+            before, after, fallback = import_sides()
+            again = Duel(before, after, rules.limits, brief=True, fallback=fallback)
+            return again.judge(cases, rules.gate_budget_s, rules.fail_on)
+
+        base_session, head_session, own = import_sides()
+        if own:
             notes += _suite_changes(own.catalog, head_session.catalog)
         cases = choose_cases(rig, request.selection, head_session.catalog, (own or base_session).catalog.cases)
         duel = Duel(base_session, head_session, rules.limits, brief=True, fallback=own)
-        verdicts = duel.judge(cases, rules.gate_budget_s, rules.fail_on)
+        verdicts = with_second_opinion(duel.judge(cases, rules.gate_budget_s, rules.fail_on), rig.device, judge_afresh)
         # An edited suite is not yet the branch's, and its numbers would pass for the base's newest.
         if not suite_changed:
             for commit, session in ((base, base_session), (head, head_session)):

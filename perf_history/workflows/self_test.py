@@ -2,10 +2,11 @@
 
 from perf_history.analysis import sequential
 from perf_history.analysis.comparison import Comparison, Sensitivity
+from perf_history.analysis.verdicts import CaseVerdict
 from perf_history.measure.session import Rig
 from perf_history.params import CaseId
 from perf_history.report.text import count
-from perf_history.workflows.duel import Duel
+from perf_history.workflows.duel import Duel, with_second_opinion
 from perf_history.workflows.gate import GateRequest
 from perf_history.workflows.measuring import choose_cases, holding_device
 
@@ -15,10 +16,15 @@ _ROUNDS_FOR_NOISE = 8
 
 def self_test(rig: Rig, request: GateRequest) -> Comparison:
     commit, rules = rig.repository.resolve(request.base), request.applied_to(rig.settings)
+
+    def judge_afresh(cases: list[CaseId]) -> list[CaseVerdict]:
+        with rig.session(commit.hash) as base, rig.session(commit.hash) as head:
+            return Duel(base, head, rules.limits, brief=True).judge(cases, rules.gate_budget_s, rules.fail_on)
+
     with holding_device(rig), rig.session(commit.hash) as base, rig.session(commit.hash) as head:
         cases = choose_cases(rig, request.selection, head.catalog)
         duel = Duel(base, head, rules.limits, brief=True)
-        verdicts = duel.judge(cases, rules.gate_budget_s, rules.fail_on)
+        verdicts = with_second_opinion(duel.judge(cases, rules.gate_budget_s, rules.fail_on), rig.device, judge_afresh)
         sensitivity = _sensitivity(duel, cases, rules.gate_budget_s)
     blind = [
         case

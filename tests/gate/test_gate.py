@@ -137,6 +137,20 @@ def test_an_acceptance_covers_its_own_cases_and_its_own_change_only(branch, tmp_
     assert toy.verdicts(branch.json("gate", "main", exit_code=1)) == ADD_SLOWER
 
 
+def test_a_slowdown_that_came_with_one_import_does_not_fail_a_cpu_gate(repository, tmp_path):
+    suite = f"""
+        import pathlib
+        marker = pathlib.Path("{tmp_path}/imported")
+        LUCK = 1.0 if marker.exists() else 1.08
+        marker.touch()
+        def track_biased(): return LUCK
+    """
+    toy.start(repository, suite=suite)
+    (case,) = repository.json("gate", "main", "--device", "cpu")["cases"]
+    assert case["verdict"] == "same"
+    assert "read slower before" in case["reason"]
+
+
 NOISY_SUITE = """
     import math, pathlib
     def track_noisy():

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 
 from perf_history.analysis.comparison import Comparison
 from perf_history.analysis.stored import judge_sides
-from perf_history.analysis.verdicts import Side
+from perf_history.analysis.verdicts import Side, after_second_opinion
 from perf_history.limits import LimitRules
 from perf_history.params import CaseId, encode_params
 from perf_history.report.comparison_json import comparison_json
@@ -55,6 +55,13 @@ def test_each_verdict_says_why(head, verdict, cause, reason):
     result = judged(**head)
     assert (result.verdict, result.cause) == (verdict, cause)
     assert reason in result.reason
+
+
+@pytest.mark.parametrize(("low", "verdict"), [(1.01, "slower"), (0.99, "undecided")])
+def test_an_unsettled_second_opinion_upholds_a_slowdown_only_if_it_is_worse_too(low, verdict):
+    first = judged(ratio=1.2)
+    second = replace(first, verdict="undecided", change=replace(first.change, low=low))
+    assert after_second_opinion(first, second).verdict == verdict
 
 
 def test_a_rise_beside_an_unchanged_time_is_shown():

@@ -19,6 +19,8 @@ class Device(ABC):
     copy_bytes: ClassVar[int]  # several times the last cache level
     # Caches let a small call pass the copy ceiling, but not by more than this factor.
     most_ceilings: ClassVar[float] = 3
+    # Whether forked rounds inherit, from the process that imported the commit, something that moves their times.
+    rounds_share_a_bias: ClassVar[bool] = False
 
     # These describe the device without torch and without waking it, so a process may fork after them.
 

@@ -22,6 +22,8 @@ class CpuDevice(Device):
     copy_bytes = 128 * _MIB
     # The last cache level stays warm, and on a large processor it is far faster than memory.
     most_ceilings = 30
+    # Two imports of one commit have read 8% apart, round after round.
+    rounds_share_a_bias = True
 
     def __init__(self) -> None:
         # One thread unless asked: where another process takes a core, threads wait for each other for whole scheduler
