@@ -1,4 +1,4 @@
-"""Operators on TileLang kernels. The tensors' device picks the kernel; see docs/operators.md."""
+"""Operators on TileLang kernels. The tensors' device picks the kernel; see docs/operators/README.md."""
 
 from tile_ops.engram import engram_fused_weight, engram_gate_bwd, engram_gate_fwd, engram_grad_w_reduce
 from tile_ops.engram_autograd import engram_gate

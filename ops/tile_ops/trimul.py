@@ -20,7 +20,7 @@ GENERATION = 9
 
 
 def trimul_outgoing(x: Tensor, mask: Tensor, weights: Mapping[str, Tensor]) -> Tensor:
-    """Return the fp32 update of the fp32 `(B, N, N, dim)` pairs `x`. Forward only; see docs/trimul.md.
+    """Return the fp32 update of the fp32 `(B, N, N, dim)` pairs `x`. Forward only; see docs/operators/trimul.md.
 
     `mask` is `(B, N, N)` and holds 0 or 1 in any dtype. `weights` is the `state_dict` of the `torch.nn` module.
     """

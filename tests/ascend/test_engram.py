@@ -15,7 +15,7 @@ from tests.ops.test_engram import check_gate, check_weight_operators
 from tile_ops.runtime.ascend import CORE_CAP_VARIABLE
 
 pytestmark = pytest.mark.emulated
-# As docs/ascend-kernels.md states them.
+# As docs/operators/ascend-kernels.md states them.
 LARGEST_FORWARD, LARGEST_BACKWARD = 10432, 11520
 
 

@@ -1,1 +1,1 @@
-"""The operator test framework: pytest plugins, and what test files import. See docs/testing.md."""
+"""The operator test framework: pytest plugins, and what test files import. See docs/operators/testing.md."""

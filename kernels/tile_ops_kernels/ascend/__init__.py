@@ -1,1 +1,1 @@
-"""Schedules for the vector cores of an Ascend 950; see docs/ascend-kernels.md."""
+"""Schedules for the vector cores of an Ascend 950; see docs/operators/ascend-kernels.md."""
