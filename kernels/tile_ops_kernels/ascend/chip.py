@@ -9,15 +9,3 @@ REGISTER_BYTES = 4 * LANES
 LINE_ELEMENTS = 256
 # For a result that the next kernel reads. By default, TileLang's stores pass the L2 cache by.
 KEEP_IN_L2 = "NORMAL_FV"
-
-
-def element_bytes(dtype: str) -> int:
-    return 4 if dtype == "float32" else 2
-
-
-def ceil_div(size: int, unit: int) -> int:
-    return -(-size // unit)
-
-
-def round_up(size: int, unit: int) -> int:
-    return ceil_div(size, unit) * unit

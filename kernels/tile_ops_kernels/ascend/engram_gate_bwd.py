@@ -13,15 +13,7 @@ from typing import Any
 
 import tilelang.ascend.language as T
 
-from tile_ops_kernels.ascend.chip import (
-    BUFFER_BYTES,
-    KEEP_IN_L2,
-    LANES,
-    LINE_ELEMENTS,
-    REGISTER_BYTES,
-    ceil_div,
-    round_up,
-)
+from tile_ops_kernels.ascend.chip import BUFFER_BYTES, KEEP_IN_L2, LANES, LINE_ELEMENTS, REGISTER_BYTES
 from tile_ops_kernels.ascend.gate_math import gate_slope
 from tile_ops_kernels.ascend.pipeline import COPY_IN, COPY_OUT, VECTOR, Pieces, Ring, held_index, share
 from tile_ops_kernels.ascend.vectors import (
@@ -38,6 +30,7 @@ from tile_ops_kernels.ascend.vectors import (
     weighted_sum,
 )
 from tile_ops_kernels.engram_math import STREAMS, norm_factor, similarity
+from tile_ops_kernels.sizes import ceil_div, round_up
 
 INPUT_SLOTS, OUTPUT_SLOTS = 3, 2
 # Below this a step is too short for its fixed cost, and a pair of cores does better.

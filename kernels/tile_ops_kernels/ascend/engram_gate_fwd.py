@@ -8,7 +8,7 @@ from typing import Any
 
 import tilelang.ascend.language as T
 
-from tile_ops_kernels.ascend.chip import BUFFER_BYTES, LANES, REGISTER_BYTES, ceil_div
+from tile_ops_kernels.ascend.chip import BUFFER_BYTES, LANES, REGISTER_BYTES
 from tile_ops_kernels.ascend.exact_sum import exact_sum_of_products
 from tile_ops_kernels.ascend.gate_math import gate_of, inverse_rms
 from tile_ops_kernels.ascend.pipeline import (
@@ -35,6 +35,7 @@ from tile_ops_kernels.ascend.vectors import (
     vector_code,
 )
 from tile_ops_kernels.engram_math import STREAMS, similarity
+from tile_ops_kernels.sizes import ceil_div
 
 # A register holds one of these for each row of 16 tokens. The first four are saved, a whole register at a time.
 DOT, GATE, RSTD_X, RSTD_K, SUM_XX, SUM_KK, MARGIN = SCALARS = range(7)

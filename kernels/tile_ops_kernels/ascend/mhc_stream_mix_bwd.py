@@ -4,7 +4,7 @@ from typing import Any
 
 import tilelang.ascend.language as T
 
-from tile_ops_kernels.ascend.chip import LANES, element_bytes
+from tile_ops_kernels.ascend.chip import LANES
 from tile_ops_kernels.ascend.pipeline import Pieces, held, held_index, share
 from tile_ops_kernels.ascend.stream_mix import INPUTS, OUTPUTS, choose_tiles, mix_rows, row_groups
 from tile_ops_kernels.ascend.vectors import (
@@ -19,6 +19,7 @@ from tile_ops_kernels.ascend.vectors import (
     store_one,
     vector_code,
 )
+from tile_ops_kernels.sizes import element_bytes
 
 
 def mhc_stream_mix_bwd(streams: int, hidden: int, grad_dtype: str, *, cores: int) -> Any:

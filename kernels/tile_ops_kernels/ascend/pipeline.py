@@ -12,7 +12,7 @@ from typing import Any, Self
 import tilelang.ascend.language as T
 from tilelang import tvm
 
-from tile_ops_kernels.ascend.chip import ceil_div, round_up
+from tile_ops_kernels.sizes import ceil_div, round_up
 
 COPY_IN, VECTOR, COPY_OUT, SCALAR = "MTE2", "V", "MTE3", "S"
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import tilelang.ascend.language as T
 
-from tile_ops_kernels.ascend.chip import LANES, element_bytes
+from tile_ops_kernels.ascend.chip import LANES
 from tile_ops_kernels.ascend.pipeline import COPY_IN, COPY_OUT, VECTOR, Ring, held, held_index, share
 from tile_ops_kernels.ascend.vectors import (
     UNROLL,
@@ -25,6 +25,7 @@ from tile_ops_kernels.ascend.vectors import (
     vector_code,
 )
 from tile_ops_kernels.rwkv6_layout import OUTPUT, output_dtype
+from tile_ops_kernels.sizes import element_bytes
 
 INPUTS, OUTPUTS = Ring(COPY_IN, VECTOR, 4), Ring(VECTOR, COPY_OUT, 2)
 CHUNK_BYTES = 4 * 1024

@@ -8,7 +8,7 @@ from typing import Any
 
 import tilelang.ascend.language as T
 
-from tile_ops_kernels.ascend.chip import KEEP_IN_L2, LANES, ceil_div, element_bytes
+from tile_ops_kernels.ascend.chip import KEEP_IN_L2, LANES
 from tile_ops_kernels.ascend.pipeline import COPY_OUT, SCALAR, VECTOR, Pieces, Ring, share
 from tile_ops_kernels.ascend.row_sums import (
     BATCHES,
@@ -20,6 +20,7 @@ from tile_ops_kernels.ascend.row_sums import (
 )
 from tile_ops_kernels.ascend.vectors import columns as register_columns
 from tile_ops_kernels.ascend.vectors import load, store, vector_code
+from tile_ops_kernels.sizes import ceil_div, element_bytes
 
 MAX_STRIP_BYTES = 8 * 1024
 BATCH_BYTES = 32 * 1024

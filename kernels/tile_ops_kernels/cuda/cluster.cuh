@@ -1,7 +1,4 @@
-static __device__ __forceinline__ unsigned shared_address(const void* pointer) {
-  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
-}
-
+// Follows vectors.cuh.
 static __device__ __forceinline__ unsigned address_in_block(const void* pointer, int rank) {
   unsigned address;
   asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(shared_address(pointer)), "r"(rank));

@@ -11,8 +11,9 @@ import tilelang.language as T
 
 from tile_ops_kernels.cuda import cluster, vectors
 from tile_ops_kernels.cuda.engram_gate_bwd_wide import engram_gate_bwd_wide
-from tile_ops_kernels.cuda.vectors import VECTOR, WARP, WORDS, ceil_div, copy_vector_async, pack, store_vector, unpack
+from tile_ops_kernels.cuda.vectors import VECTOR, WARP, WORDS, copy_vector_async, pack, store_vector, unpack
 from tile_ops_kernels.engram_math import STREAMS, gate_slope, norm_factor, similarity
+from tile_ops_kernels.sizes import ceil_div
 
 # Tokens on their way to shared memory at any time.
 STAGES = 2

@@ -8,18 +8,9 @@ from typing import Any
 
 import tilelang.language as T
 
-from tile_ops_kernels.cuda.vectors import (
-    PRELUDE,
-    VECTOR,
-    WARP,
-    WORDS,
-    ceil_div,
-    load_vector,
-    pack,
-    store_vector,
-    unpack,
-)
+from tile_ops_kernels.cuda.vectors import PRELUDE, VECTOR, WARP, WORDS, load_vector, pack, store_vector, unpack
 from tile_ops_kernels.engram_math import STREAMS, gate_of, inverse_rms, similarity
+from tile_ops_kernels.sizes import ceil_div
 
 SUM_XX, SUM_KK, DOT, DOT_MAGNITUDES = SUMS = range(4)
 # A dot this small beside its threads' shares is summed again in fp64: see `gate_slope`. One random row in 15,000.

@@ -5,7 +5,8 @@ from typing import Any
 
 import tilelang.language as T
 
-from tile_ops_kernels.cuda.vectors import PRELUDE, VECTOR, WARP, ceil_div, load_vector, read_elements
+from tile_ops_kernels.cuda.vectors import PRELUDE, VECTOR, WARP, load_vector, read_elements
+from tile_ops_kernels.sizes import ceil_div
 
 # Larger blocks spend more on their sums than they gain: at 512 tokens, 256 threads take 4% to 10% longer.
 MAX_THREADS = 128

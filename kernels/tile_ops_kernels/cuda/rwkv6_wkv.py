@@ -12,7 +12,7 @@ from typing import Any
 
 import tilelang.language as T
 
-from tile_ops_kernels.cuda import tf32, words
+from tile_ops_kernels.cuda import tf32, vectors, words
 from tile_ops_kernels.cuda.rwkv6_chunks import CHUNK, TILE, Plan, Prepared, four, key_of
 from tile_ops_kernels.cuda.rwkv6_prepare import prepare_rounds
 from tile_ops_kernels.cuda.tf32 import multiply_add, operand
@@ -22,6 +22,7 @@ from tile_ops_kernels.rwkv6_layout import OUTPUT, SEGMENT, sweep_dtypes
 
 # Two blocks of a 64-wide head, so that one works while the other waits. That leaves a thread 128 registers.
 THREADS_PER_CORE = 512
+PRELUDE = vectors.PRELUDE + words.PRELUDE + tf32.PRELUDE
 
 
 def rwkv6_wkv(dtype: str, u_dtype: str, heads: int, head_size: int, sweep: str) -> Any:
@@ -46,7 +47,7 @@ def rwkv6_wkv(dtype: str, u_dtype: str, heads: int, head_size: int, sweep: str) 
         final_state: T.Tensor((returned, heads, head_size, head_size), "float32"),
         checkpoints: T.Tensor((batch, segments, heads, head_size, head_size), "float32"),
     ) -> None:
-        with T.Kernel(batch * heads, threads=threads, prelude=words.PRELUDE + tf32.PRELUDE) as block:
+        with T.Kernel(batch * heads, threads=threads, prelude=PRELUDE) as block:
             T.annotate_min_blocks_per_sm(THREADS_PER_CORE // threads)
             prepared, shared_u = plan.allocate(), T.alloc_shared((head_size,), "float32")
             # Transposed: the sums of a product whose rows are values and whose columns are keys.

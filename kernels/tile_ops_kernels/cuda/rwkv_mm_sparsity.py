@@ -10,7 +10,8 @@ from typing import Any
 import tilelang.language as T
 
 from tile_ops_kernels.cuda import cluster, vectors
-from tile_ops_kernels.cuda.vectors import VECTOR_BYTES, WARP, ceil_div, read_elements, stream_vector
+from tile_ops_kernels.cuda.vectors import VECTOR_BYTES, WARP, read_elements, stream_vector
+from tile_ops_kernels.sizes import ceil_div
 
 # Blocks in a cluster, warps in a block, and loads that a thread has in flight. Only a pair may fill multiprocessors:
 # a larger cluster of such blocks waits for room, which costs a fifth of the speed.

@@ -1,3 +1,7 @@
+static __device__ __forceinline__ unsigned shared_address(const void* pointer) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+}
+
 // Loads are "relaxed" only because ptxas then keeps their order. It moves a plain load down to its first use,
 // which puts one memory latency behind another.
 static __device__ __forceinline__ void load_vector(void* to, const void* from) {
@@ -30,7 +34,7 @@ static __device__ __forceinline__ void store_vector(void* to, const void* from) 
 static __device__ __forceinline__ void copy_vector_async(void* to_shared, const void* from) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
                :
-               : "r"(static_cast<unsigned>(__cvta_generic_to_shared(to_shared))), "l"(from)
+               : "r"(shared_address(to_shared)), "l"(from)
                : "memory");
 }
 
@@ -38,4 +42,10 @@ static __device__ __forceinline__ unsigned pack_bf16(float low, float high) {
   unsigned word;
   asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
   return word;
+}
+
+static __device__ __forceinline__ float unpack_fp16(unsigned word, int half) {
+  float low, high;
+  asm("{.reg .b16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h;}" : "=f"(low), "=f"(high) : "r"(word));
+  return half ? high : low;
 }

@@ -12,10 +12,6 @@ WORDS = VECTOR // 2
 VECTOR_BYTES = 16
 
 
-def ceil_div(dividend: int, divisor: int) -> int:
-    return -(-dividend // divisor)
-
-
 def load_vector(to: Any, source: Any) -> Any:
     """Load into registers, in program order with the other loads of this module."""
     return _move("load_vector", to, source)
@@ -57,6 +53,11 @@ def copy_vector_async(to_shared: Any, source: Any) -> Any:
 def unpack(word: Any, half: Any) -> Any:
     """The low (0) or high (1) bf16 of a word, as fp32."""
     return T.reinterpret(T.Select(half == 0, word << 16, word & T.uint32(0xFFFF0000)), "float32")
+
+
+def unpack_fp16(word: Any, half: Any) -> Any:
+    """The low (0) or high (1) fp16 of a word, as fp32."""
+    return T.call_pure_extern("float32", "unpack_fp16", word, half)
 
 
 def pack(low: Any, high: Any) -> Any:

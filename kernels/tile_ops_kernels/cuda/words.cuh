@@ -38,9 +38,3 @@ static __device__ __forceinline__ void read_shared_words(void* to, const void* f
 static __device__ __forceinline__ void prefetch_line(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
 }
-
-static __device__ __forceinline__ float unpack_fp16(unsigned word, int half) {
-  float value;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<unsigned short>(word >> 16 * half)));
-  return value;
-}

@@ -5,7 +5,7 @@ from typing import Any
 
 import tilelang.language as T
 
-from tile_ops_kernels.cuda.vectors import unpack
+from tile_ops_kernels.cuda.vectors import unpack, unpack_fp16
 
 PRELUDE = Path(__file__).with_suffix(".cuh").read_text()
 LINE_BYTES = 128
@@ -25,9 +25,7 @@ def element(words: Any, row: tuple[Any, ...], index: Any, dtype: str) -> Any:
     if dtype == "float32":
         return T.reinterpret(words[(*row, index)], "float32")
     word = words[(*row, index // 2)]
-    if dtype == "bfloat16":
-        return unpack(word, index % 2)
-    return T.call_pure_extern("float32", "unpack_fp16", word, index % 2)
+    return (unpack if dtype == "bfloat16" else unpack_fp16)(word, index % 2)
 
 
 def load_row(words: Any, row: tuple[Any, ...], source: Any, offset: Any, exists: Any, filler: int = 0) -> Any:
