@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from perf_history import find_steps, load
-from perf_history.analysis.noise import Floats
+from perf_history.analysis.steps.noise import Floats
 from perf_history.store.schema import SERIES_COLUMNS
 
 MARGIN = 5  # points between a found step and the planted one that it matches

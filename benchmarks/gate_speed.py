@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from perf_history.git import run_git
+from perf_history.system.git import run_git
 
 CONFIG = {
     "version": 1,

@@ -21,11 +21,11 @@ import numpy as np
 import pyarrow as pa
 from playwright.sync_api import Browser, sync_playwright
 
-from perf_history.params import encode_params
+from perf_history.model.case import encode_params
+from perf_history.project.workspace import Workspace
 from perf_history.store import tables
 from perf_history.store.folder import Store
-from perf_history.workflows.history_commands import Query, build_report
-from perf_history.workflows.project import Project
+from perf_history.workflows.alerts import Query, build_report
 
 NOISE = 0.02
 STEP_RATIO = 1.15
@@ -112,7 +112,7 @@ def measure(browser: Browser, size: Size, repeats: int) -> None:
     with tempfile.TemporaryDirectory(prefix="site-speed-") as name:
         folder = Path(name)
         (folder / "asv.conf.json").write_text('{"version": 1, "project": "scale"}')
-        project = Project.open(folder / "asv.conf.json", None)
+        project = Workspace.open(folder / "asv.conf.json", None)
         fill_store(project.store, size)
         print(f"\n{size.operators:,} operators x {size.cases_each} cases x {size.commits:,} commits")
         started = time.process_time()

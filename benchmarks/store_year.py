@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 import perf_history
-from perf_history.params import encode_params
+from perf_history.model.case import encode_params
 from perf_history.store.folder import Store
 from perf_history.store.schema import Row, new_run_id
 from perf_history.store.verify import verify

@@ -13,10 +13,10 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 import perf_history
+from perf_history.project.history import current_alerts
+from perf_history.project.workspace import Workspace
 from perf_history.store.folder import Store
-from perf_history.workflows.history import current_alerts
-from perf_history.workflows.history_commands import Query, build_report
-from perf_history.workflows.project import Project
+from perf_history.workflows.alerts import Query, build_report
 
 CONFIG = Path(__file__).parent / "h100" / "asv.conf.json"
 DOCS = Path(__file__).parents[1] / "docs"
@@ -35,12 +35,12 @@ def size_on_disk(path: Path) -> int:
 
 def replace_store(source: Path) -> None:
     """Where not all sources fit, those that an alert's diff needs go first, and then the newest."""
-    theirs, ours = Store(source.resolve()), Project.open(CONFIG, None).store
+    theirs, ours = Store(source.resolve()), Workspace.open(CONFIG, None).store
     runs = sorted(theirs.runs / name for name in theirs.run_files())
     room = MOST_BYTES - sum(map(size_on_disk, runs))
     if not runs or room < 0 or theirs.folder == ours.folder.resolve():
         sys.exit(f"{source} must be another store than the example, with runs of up to {MOST_BYTES:,} bytes in all.")
-    alerts = current_alerts(Project.open(CONFIG, source))
+    alerts = current_alerts(Workspace.open(CONFIG, source))
     in_diffs = [
         name for alert in alerts for one in alert.differences if one.cause == "kernel" for name in (one.old, one.new)
     ]
@@ -60,7 +60,7 @@ def replace_store(source: Path) -> None:
 
 def take_screenshots() -> None:
     program = shutil.which("chromium") or sys.exit("The screenshots need Chromium on PATH: apt-get install chromium.")
-    project = Project.open(CONFIG, None)
+    project = Workspace.open(CONFIG, None)
     with tempfile.TemporaryDirectory() as site, sync_playwright() as playwright:
         build_report(project, Query(), Path(site))
         browser = playwright.chromium.launch(executable_path=program)

@@ -4,18 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from perf_history.analysis.steps import find_steps
-    from perf_history.measure.case import Case
-    from perf_history.measure.suite import KernelSuite
+    from perf_history.analysis.steps.detection import find_steps
+    from perf_history.measure.suites.case import Case
+    from perf_history.measure.suites.kernel import KernelSuite
     from perf_history.store.folder import load
 
 __all__ = ["Case", "KernelSuite", "find_steps", "load"]
 
 # Imported on first use: a measuring process should not carry pandas, nor a notebook asv.
 _HOME_MODULES = {
-    "Case": "perf_history.measure.case",
-    "KernelSuite": "perf_history.measure.suite",
-    "find_steps": "perf_history.analysis.steps",
+    "Case": "perf_history.measure.suites.case",
+    "KernelSuite": "perf_history.measure.suites.kernel",
+    "find_steps": "perf_history.analysis.steps.detection",
     "load": "perf_history.store.folder",
 }
 

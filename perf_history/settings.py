@@ -8,9 +8,9 @@ from typing import Any
 
 import json5
 
-from perf_history.errors import UserError, suggestion
-from perf_history.limits import DEFAULT_THRESHOLD, LimitRules, Override
-from perf_history.selection import Selection
+from perf_history.model.limits import DEFAULT_THRESHOLD, LimitRules, Override
+from perf_history.model.selection import Selection
+from perf_history.system.errors import UserError, suggestion
 
 CONFIG_NAMES = ("asv.conf.json", "asv.conf.jsonc")
 MAX_CONFIG_BYTES = 100_000

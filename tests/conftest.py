@@ -3,6 +3,7 @@ import signal
 import pytest
 from hypothesis import settings
 
+from tests.support.history import MadeUpHistory
 from tests.support.repository import ScratchRepository
 
 pytest_plugins = ["tests.framework.plugins"]
@@ -24,3 +25,9 @@ def own_device_locks(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def repository(tmp_path):
     return ScratchRepository(tmp_path / "project")
+
+
+@pytest.fixture
+def history(tmp_path):
+    """Outside any git repository."""
+    return MadeUpHistory(tmp_path / "project")

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.npu.host import AscendHost, Card
+from tests.measure.devices.npu.host import AscendHost, Card
 from tests.support import toy
 
 ROOT = Path(__file__).parents[1]

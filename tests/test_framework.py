@@ -9,7 +9,7 @@ import pytest
 import tilelang
 import tilelang.language as T
 
-from tests.npu.host import AscendHost, Card
+from tests.measure.devices.npu.host import AscendHost, Card
 from tests.support.repository import run_module
 
 ROOT = Path(__file__).parents[1]

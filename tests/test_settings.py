@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from perf_history.errors import UserError
 from perf_history.settings import parse_settings, parse_threshold
+from perf_history.system.errors import UserError
 
 PATH = Path("/project/asv.conf.json")
 CLEAN = json.dumps({"project": "caf\xe9", "perf_history": {"threshold": "2%"}}, indent=1, ensure_ascii=False)

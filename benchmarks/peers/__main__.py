@@ -17,8 +17,8 @@ import torch
 
 from benchmarks.peers.comparison import Comparison, time_comparison
 from benchmarks.peers.table import table
-from perf_history.errors import UserError
 from perf_history.measure.devices import open_device
+from perf_history.system.errors import UserError
 
 # Each compiling process holds a context and a case's tensors on the card.
 MAX_JOBS = 12

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from perf_history.cli import options
+from perf_history.model.selection import Selection
 from perf_history.report.text import print_json
-from perf_history.selection import Selection
 
 app = typer.Typer()
 

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from perf_history.cli.options import Config, Json, Machine, Select, StoreFolder
-from perf_history.errors import ExitCode, UserError
+from perf_history.model.selection import Selection
 from perf_history.report.text import count, note, print_json, printable
-from perf_history.selection import Selection
+from perf_history.system.errors import ExitCode, UserError
 
 app = typer.Typer()
 
@@ -29,10 +29,10 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Add results from asv, JSONL, pytest-benchmark, Google Benchmark, nvbench or CSV to the store."""
-    from perf_history.workflows.importing import import_paths
-    from perf_history.workflows.project import Project
+    from perf_history.project.workspace import Workspace
+    from perf_history.workflows.import_ import import_paths
 
-    result = import_paths(Project.open(config, store), paths, commit, machine, Selection(select))
+    result = import_paths(Workspace.open(config, store), paths, commit, machine, Selection(select))
     _finish([*result.notes, *result.problems], asdict(result) if as_json else str(result), bool(result.problems))
 
 
@@ -55,13 +55,13 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write stored results as CSV, TileKernels-style JSONL or an asv results folder."""
-    from perf_history.workflows.exporting import export_rows
-    from perf_history.workflows.project import Project
+    from perf_history.project.workspace import Workspace
+    from perf_history.workflows.export import export_rows
 
     out = None if out == Path("-") else out
     if as_json and out is None:
         raise UserError("--json prints a summary where the export would go. Give --out too, or use --format jsonl.")
-    result = export_rows(Project.open(config, store), format_name, out, commits or [], machine, Selection(select))
+    result = export_rows(Workspace.open(config, store), format_name, out, commits or [], machine, Selection(select))
     summary = f"Exported {count(result.rows_written, 'row')} to {out}."
     if result.rows_written < result.rows_selected:
         summary += f" {result.rows_selected:,} were selected; asv holds one per case and commit."
@@ -80,10 +80,10 @@ def sync(
     as_json: Json = False,
 ) -> None:
     """Share the store through a git branch: fetch the files that it lacks, and push those that the branch lacks."""
-    from perf_history.workflows.project import Project
-    from perf_history.workflows.syncing import summary, sync_store
+    from perf_history.project.workspace import Workspace
+    from perf_history.workflows.sync import summary, sync_store
 
-    result = sync_store(Project.open(config, store), remote, branch, fetch_only=fetch_only)
+    result = sync_store(Workspace.open(config, store), remote, branch, fetch_only=fetch_only)
     _finish([*result.notes, *result.problems], asdict(result) if as_json else summary(result), bool(result.problems))
 
 

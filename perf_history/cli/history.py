@@ -24,10 +24,10 @@ def alerts(
     show_all: Annotated[bool, typer.Option("--all", help="Show every case, and settled alerts too.")] = False,
 ) -> None:
     """List the changes in the history, one alert per commit range and direction."""
-    from perf_history.workflows.history_commands import Query, list_alerts
-    from perf_history.workflows.project import Project
+    from perf_history.project.workspace import Workspace
+    from perf_history.workflows.alerts import Query, list_alerts
 
-    project, query = Project.open(config, store), Query(select, machine, threshold, min_delta_us)
+    project, query = Workspace.open(config, store), Query(select, machine, threshold, min_delta_us)
     raise typer.Exit(list_alerts(project, query, as_json=as_json, markdown=markdown, check=check, show_all=show_all))
 
 
@@ -43,11 +43,11 @@ def accept(
     min_delta_us: MinDelta = None,
 ) -> None:
     """Record in perf-triage.toml that an alert's change is intended."""
-    from perf_history.workflows.history_commands import Query, accept_alert
-    from perf_history.workflows.project import Project
+    from perf_history.project.workspace import Workspace
+    from perf_history.workflows.alerts import Query, accept_alert
 
     query = Query(select, machine, threshold, min_delta_us)
-    raise typer.Exit(accept_alert(Project.open(config, store), query, alert_id, reason))
+    raise typer.Exit(accept_alert(Workspace.open(config, store), query, alert_id, reason))
 
 
 @app.command()
@@ -63,8 +63,8 @@ def report(
     min_delta_us: MinDelta = None,
 ) -> None:
     """Build the site of trends and alerts, and print the path of its index.html."""
-    from perf_history.workflows.history_commands import Query, build_report
-    from perf_history.workflows.project import Project
+    from perf_history.project.workspace import Workspace
+    from perf_history.workflows.alerts import Query, build_report
 
     query = Query(select, machine, threshold, min_delta_us)
-    raise typer.Exit(build_report(Project.open(config, store), query, out))
+    raise typer.Exit(build_report(Workspace.open(config, store), query, out))

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from perf_history import atomic
 from perf_history.cli import options
-from perf_history.errors import UserError
+from perf_history.model.selection import Selection
 from perf_history.report.text import print_json
-from perf_history.selection import Selection
 from perf_history.settings import text_encoding
+from perf_history.system import atomic
+from perf_history.system.errors import UserError
 
 if TYPE_CHECKING:
-    from perf_history.analysis.comparison import Comparison
+    from perf_history.analysis.verdicts.comparison import Comparison
 
 app = typer.Typer()
 
@@ -69,9 +69,9 @@ def gate(
     junit: Junit = None,
 ) -> None:
     """Measure a change against its merge base, and fail if it is slower."""
+    from perf_history.project.workspace import Workspace
     from perf_history.workflows import gate as workflow
-    from perf_history.workflows.measuring import open_rig
-    from perf_history.workflows.project import Project
+    from perf_history.workflows.measuring import open_context
     from perf_history.workflows.self_test import self_test as run_self_test
 
     if self_test and head:
@@ -90,9 +90,9 @@ def gate(
         strict=strict,
         pull_request_text=_read_text(accept_from) if accept_from else "",
     )
-    project = Project.open(config, store, measures=True)
-    rig = open_rig(project, device, machine, verbose, cards, wait)
-    comparison = run_self_test(rig, request) if self_test else workflow.gate(project, rig, request)
+    project = Workspace.open(config, store, measures=True)
+    context = open_context(project, device, machine, verbose, cards, wait)
+    comparison = run_self_test(context, request) if self_test else workflow.gate(project, context, request)
     _present(comparison, as_json, every_case, markdown, junit)
 
 
@@ -118,8 +118,8 @@ def compare(
     junit: Junit = None,
 ) -> None:
     """Judge B against A from stored results or files. Measures nothing."""
+    from perf_history.project.workspace import Workspace
     from perf_history.workflows import compare as workflow
-    from perf_history.workflows.project import Project
 
     if head is None and len(machine or ()) != 2:
         raise UserError("Name two commits or files, or one commit and two machines: --machine A --machine B.")
@@ -137,7 +137,7 @@ def compare(
     )
     # Two files need neither a store nor a configuration.
     needs_store = not (Path(request.base).is_file() and Path(request.head).is_file())
-    project = Project.open(config, store, needs_store=needs_store).with_limits(threshold, min_delta_us)
+    project = Workspace.open(config, store, needs_store=needs_store).with_limits(threshold, min_delta_us)
     _present(workflow.compare(project, request), as_json, every_case, markdown, junit)
 
 
@@ -159,15 +159,15 @@ def bisect(
     as_json: options.Json = False,
 ) -> None:
     """Find the commit that caused a change."""
-    from perf_history.report.bisection import bisection_json, format_bisection
+    from perf_history.project.workspace import Workspace
+    from perf_history.report.comparison.bisection import bisection_json, format_bisection
     from perf_history.workflows import bisect as workflow
-    from perf_history.workflows.measuring import open_rig
-    from perf_history.workflows.project import Project
+    from perf_history.workflows.measuring import open_context
 
-    project = Project.open(config, store, measures=True).with_limits(threshold, min_delta_us)
+    project = Workspace.open(config, store, measures=True).with_limits(threshold, min_delta_us)
     budget_s = project.settings.gate_budget_s if budget is None else budget
     result = workflow.bisect(
-        project, open_rig(project, device, machine, verbose, cards, wait), good, bad, Selection(select), budget_s
+        project, open_context(project, device, machine, verbose, cards, wait), good, bad, Selection(select), budget_s
     )
     if as_json:
         print_json(bisection_json(result))
@@ -179,10 +179,10 @@ def bisect(
 def _present(
     comparison: "Comparison", as_json: bool, every_case: bool, markdown: Path | None, junit: Path | None
 ) -> NoReturn:
-    from perf_history.report.comparison_json import comparison_json
-    from perf_history.report.comparison_junit import comparison_junit
-    from perf_history.report.comparison_markdown import comparison_markdown
-    from perf_history.report.comparison_terminal import format_comparison
+    from perf_history.report.comparison.document import comparison_json
+    from perf_history.report.comparison.junit import comparison_junit
+    from perf_history.report.comparison.markdown import comparison_markdown
+    from perf_history.report.comparison.terminal import format_comparison
 
     if as_json:
         print_json(comparison_json(comparison))

@@ -6,13 +6,13 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from perf_history import interrupts
+from perf_history.system import interrupts
 
 if TYPE_CHECKING:
     import typer
 
 # Modules of this package, each with an `app` of commands.
-_COMMAND_MODULES = ("measuring", "judging", "history", "exchange", "starting", "doctor")
+_COMMAND_MODULES = ("measuring", "judging", "history", "exchange", "init", "doctor")
 
 
 def main() -> None:
@@ -55,8 +55,8 @@ def __getattr__(name: str) -> "typer.Typer":
 def _fail(error: Exception) -> None:
     import traceback
 
-    from perf_history.errors import ExitCode, UserError
     from perf_history.report.text import printable
+    from perf_history.system.errors import ExitCode, UserError
 
     message = str(error)
     if isinstance(error, OSError) and error.filename:

@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from perf_history.cli import options
-from perf_history.errors import ExitCode, UserError
+from perf_history.model.selection import Selection
 from perf_history.report.text import count, note, print_json, printable
-from perf_history.selection import Selection
+from perf_history.system.errors import ExitCode, UserError
 
 app = typer.Typer()
 
@@ -26,18 +26,18 @@ def bench(
     as_json: options.Json = False,
 ) -> None:
     """Time the working tree. Stores nothing."""
+    from perf_history.project.workspace import Workspace
     from perf_history.report.measurements import format_measurements, measurement_json
     from perf_history.workflows import bench as workflow
-    from perf_history.workflows.measuring import broken, open_rig
-    from perf_history.workflows.project import Project
+    from perf_history.workflows.measuring import broken, open_context
 
     selection = Selection(select)
-    rig = open_rig(Project.open(config, None, measures=True), device, machine, verbose, cards, wait)
-    result = workflow.list_cases(rig, selection) if list_only else workflow.bench(rig, selection, rounds)
+    context = open_context(Workspace.open(config, None, measures=True), device, machine, verbose, cards, wait)
+    result = workflow.list_cases(context, selection) if list_only else workflow.bench(context, selection, rounds)
     if as_json:
         named = [{"benchmark": case.benchmark, "params": case.decoded_params()} for case in result.cases]
         cases = named if list_only else [measurement_json(row) for row in result.rows]
-        print_json({"machine": rig.machine, "cases": cases, "problems": result.problems})
+        print_json({"machine": context.machine, "cases": cases, "problems": result.problems})
     elif result.rows:
         print(format_measurements(result.rows))
     else:
@@ -79,26 +79,26 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Measure commits, store the results and print new alerts."""
-    from perf_history.report.alerts import alert_json, print_alerts
+    from perf_history.fleet.shard import Shard
+    from perf_history.project.workspace import Workspace
+    from perf_history.report.alerts.terminal import alert_json, print_alerts
     from perf_history.report.measurements import measurement_json
     from perf_history.workflows import run as workflow
-    from perf_history.workflows.measuring import open_rig
-    from perf_history.workflows.project import Project
-    from perf_history.workflows.shard import Shard
+    from perf_history.workflows.measuring import open_context
 
     share = Shard() if shard is None else Shard.parse(shard)
     if ray is None and ray_label:
         raise UserError("--ray-label chooses among a cluster's nodes; name the cluster with --ray.")
     if ray is not None and cards:
         raise UserError("--cards counts this host's cards. With --ray, the cluster's resources say which there are.")
-    project = Project.open(config, store, measures=True).with_limits(threshold, min_delta_us)
+    project = Workspace.open(config, store, measures=True).with_limits(threshold, min_delta_us)
     request = workflow.RunRequest(
         revisions or [], Selection(select), rounds or project.settings.rounds, force, retry_failed, share
     )
     if ray is None:
-        result = workflow.run(project, open_rig(project, device, machine, verbose, cards, wait), request)
+        result = workflow.run(project, open_context(project, device, machine, verbose, cards, wait), request)
     else:
-        from perf_history.workflows.ray_fleet import RayRequest, ray_fleet
+        from perf_history.fleet.ray_cluster import RayRequest, ray_fleet
 
         with ray_fleet(project, RayRequest(ray, ray_label or (), device, machine, verbose, wait)) as fleet:
             result = workflow.run_on(fleet, project, request)

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from perf_history.errors import UserError
 from perf_history.settings import parse_threshold
+from perf_history.system.errors import UserError
 
 
 def _threshold(text: str) -> float:

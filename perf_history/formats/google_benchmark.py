@@ -13,9 +13,9 @@ from perf_history.formats import records
 from perf_history.formats.dates import date_if_readable
 from perf_history.formats.numbers import finite_float, json_number, whole_number
 from perf_history.formats.records import Record, object_at, text_at
-from perf_history.formats.source import BadInputError, Findings, Source
-from perf_history.params import decode_repr
-from perf_history.store import units
+from perf_history.formats.source import BadInputError, ReadLog, Source
+from perf_history.model import units
+from perf_history.model.case import decode_repr
 
 _ARGUMENT = re.compile(r"(?:([^:]+):)?(-?(?:0|[1-9]\d*)(?:\.\d+)?)")
 # These say how long to measure, not what.
@@ -36,12 +36,12 @@ def recognises(source: Source) -> bool:
     return benchmarks is not None and (timed or "context" in source.document)
 
 
-def read(source: Source, findings: Findings) -> pa.Table:
+def read(source: Source, log: ReadLog) -> pa.Table:
     context = object_at(source.document, "context")
-    findings.likely_machine = text_at(context, "host_name")
+    log.likely_machine = text_at(context, "host_name")
     shared = {"measured_at": date_if_readable(context.get("date")), "host": text_at(context, "host_name")}
     runs = ((f"benchmark {run.name:.200}", run) for run in _runs(source.document["benchmarks"]))
-    return records.table_of(source.path, runs, lambda run: _record(run, shared), findings)
+    return records.table_of(source.path, runs, lambda run: _record(run, shared), log)
 
 
 def _runs(entries: list[Any]) -> list[_Run]:

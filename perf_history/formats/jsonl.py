@@ -12,10 +12,11 @@ from perf_history.formats import records
 from perf_history.formats.dates import parse_date
 from perf_history.formats.numbers import finite_float, json_quantity
 from perf_history.formats.records import Record, text_at
-from perf_history.formats.source import BadInputError, Findings, Source, parse_json
-from perf_history.limits import DEVICE_METHOD_PREFIX, SECONDS
-from perf_history.params import CaseId, describe_value, encode_params
-from perf_history.store import tables, units
+from perf_history.formats.source import BadInputError, ReadLog, Source, parse_json
+from perf_history.model import units
+from perf_history.model.case import CaseId, describe_value, encode_params
+from perf_history.model.limits import DEVICE_METHOD_PREFIX, SECONDS
+from perf_history.store import tables
 
 # These plugins time with the device's profiler, but do not say which.
 METHOD = f"{DEVICE_METHOD_PREFIX}profiler"
@@ -43,8 +44,8 @@ def recognises(source: Source) -> bool:
     return bool(found and in_object) or bool(re.match(r"\{[^\n]*\}\s*\n\s*\{", source.head))
 
 
-def read(source: Source, findings: Findings) -> pa.Table:
-    return records.table_of(source.path, _entries(source), _record, findings)
+def read(source: Source, log: ReadLog) -> pa.Table:
+    return records.table_of(source.path, _entries(source), _record, log)
 
 
 def write(table: pa.Table, file: TextIO) -> None:

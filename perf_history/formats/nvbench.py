@@ -9,8 +9,8 @@ import pyarrow as pa
 from perf_history.formats import records
 from perf_history.formats.numbers import finite_float, json_number
 from perf_history.formats.records import Record, as_object, list_at, object_at, text_at
-from perf_history.formats.source import BadInputError, Findings, Source
-from perf_history.limits import DEVICE_METHOD_PREFIX, SECONDS
+from perf_history.formats.source import BadInputError, ReadLog, Source
+from perf_history.model.limits import DEVICE_METHOD_PREFIX, SECONDS
 
 # In order of preference. Always the mean: not every version writes a median, and an upgrade must not look like a step.
 _METHODS = {
@@ -24,14 +24,14 @@ def recognises(source: Source) -> bool:
     return records.listed_benchmarks(source.document) is not None and "devices" in source.document
 
 
-def read(source: Source, findings: Findings) -> pa.Table:
+def read(source: Source, log: ReadLog) -> pa.Table:
     version = object_at(object_at(object_at(source.document, "meta"), "version"), "json").get("major")
     if json_number(version, "the format's version") != 1:
         raise BadInputError(f"only format 1 of nvbench's JSON can be read, and this file states {version or 'none'}")
     devices = {
         text_at(device, "id"): text_at(device, "name") for device in map(as_object, list_at(source.document, "devices"))
     }
-    return records.table_of(source.path, _states(source), lambda pair: _record(pair[0], pair[1], devices), findings)
+    return records.table_of(source.path, _states(source), lambda pair: _record(pair[0], pair[1], devices), log)
 
 
 def _states(source: Source) -> Iterator[tuple[str, tuple[str | None, Any]]]:

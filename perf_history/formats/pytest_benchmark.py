@@ -9,8 +9,8 @@ from perf_history.formats import records
 from perf_history.formats.dates import date_if_readable
 from perf_history.formats.numbers import json_number, whole_number
 from perf_history.formats.records import Record, object_at, text_at
-from perf_history.formats.source import BadInputError, Findings, Source
-from perf_history.limits import SECONDS
+from perf_history.formats.source import BadInputError, ReadLog, Source
+from perf_history.model.limits import SECONDS
 
 _NO_COMMIT = ("unversioned", "unknown")
 _UNSERIALIZABLE = re.compile(r"UNSERIALIZABLE\[(.*)\]", re.DOTALL)
@@ -24,14 +24,14 @@ def recognises(source: Source) -> bool:
     )
 
 
-def read(source: Source, findings: Findings) -> pa.Table:
+def read(source: Source, log: ReadLog) -> pa.Table:
     machine, commit = object_at(source.document, "machine_info"), object_at(source.document, "commit_info")
     cpu = object_at(machine, "cpu")
     # The file names the host's processor, which need not be the device that was timed.
-    findings.likely_machine = text_at(cpu, "brand_raw") or text_at(cpu, "brand") or text_at(machine, "node")
+    log.likely_machine = text_at(cpu, "brand_raw") or text_at(cpu, "brand") or text_at(machine, "node")
     measured = text_at(commit, "id")
     if commit.get("dirty"):
-        findings.notes.append(f"{source.path}: measured with uncommitted changes, so its commit is not taken from it.")
+        log.notes.append(f"{source.path}: measured with uncommitted changes, so its commit is not taken from it.")
     stated = not commit.get("dirty") and measured not in _NO_COMMIT
     shared = {
         "commit": measured if stated else None,
@@ -41,7 +41,7 @@ def read(source: Source, findings: Findings) -> pa.Table:
         "toolchain": records.json_object({"python": machine.get("python_version")}),
     }
     entries = records.numbered("benchmark", source.document["benchmarks"])
-    return records.table_of(source.path, entries, lambda entry: _record(records.as_object(entry), shared), findings)
+    return records.table_of(source.path, entries, lambda entry: _record(records.as_object(entry), shared), log)
 
 
 def _record(entry: dict[str, Any], shared: Record) -> Record | None:

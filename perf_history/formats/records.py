@@ -10,10 +10,11 @@ from typing import Any, TypeVar, get_args
 
 import pyarrow as pa
 
-from perf_history.formats.source import BadInputError, Findings
-from perf_history.limits import SECONDS
-from perf_history.params import encode_params
-from perf_history.store import tables, units
+from perf_history.formats.source import BadInputError, ReadLog
+from perf_history.model import units
+from perf_history.model.case import encode_params
+from perf_history.model.limits import SECONDS
+from perf_history.store import tables
 from perf_history.store.schema import Status
 
 MAX_PARAMS_DEPTH = 20
@@ -94,10 +95,10 @@ def bytes_at(rate_per_second: float | None, record: Record | None) -> Record | N
 
 
 def table_of(
-    path: Path, items: Iterable[tuple[str, _Item]], convert: Callable[[_Item], Record | None], findings: Findings
+    path: Path, items: Iterable[tuple[str, _Item]], convert: Callable[[_Item], Record | None], log: ReadLog
 ) -> pa.Table:
     """Converts each item, which comes with its place in the file. A bad one is reported and left out."""
-    converted = _converted(path, items, convert, findings)
+    converted = _converted(path, items, convert, log)
     chunks = iter(lambda: list(itertools.islice(converted, _CHUNK_RECORDS)), [])
     return tables.concatenate(map(tables.from_records, chunks))
 
@@ -168,7 +169,7 @@ def checked_text(name: str, text: str) -> str:
 
 
 def _converted(
-    path: Path, items: Iterable[tuple[str, _Item]], convert: Callable[[_Item], Record | None], findings: Findings
+    path: Path, items: Iterable[tuple[str, _Item]], convert: Callable[[_Item], Record | None], log: ReadLog
 ) -> Iterator[Record]:
     bad = empty = 0
     for place, item in items:
@@ -179,10 +180,10 @@ def _converted(
                 empty += 1
         except BadInputError as error:
             if (bad := bad + 1) <= _NAMED_BAD_ITEMS:
-                findings.problem(path, f"{place}: {error}")
+                log.problem(path, f"{place}: {error}")
             elif bad > MAX_BAD_ITEMS:
                 raise BadInputError(f"more than {MAX_BAD_ITEMS:,} entries are unreadable, so none was taken") from None
     if empty:
-        findings.notes.append(f"{path}: entries passed over because their value is blank or NaN: {empty:,}.")
+        log.notes.append(f"{path}: entries passed over because their value is blank or NaN: {empty:,}.")
     if bad > _NAMED_BAD_ITEMS:
-        findings.problem(path, f"{bad - _NAMED_BAD_ITEMS} more entries could not be read")
+        log.problem(path, f"{bad - _NAMED_BAD_ITEMS} more entries could not be read")

@@ -10,13 +10,13 @@ from perf_history.formats import google_benchmark, jsonl, nvbench, pytest_benchm
 from perf_history.formats.asv import reading as asv
 from perf_history.formats.csv import reading as csv_reading
 from perf_history.formats.csv import writing as csv_writing
-from perf_history.formats.source import BadInputError, Findings, Source
+from perf_history.formats.source import BadInputError, ReadLog, Source
 
 
 class Reader(Protocol):
     def recognises(self, source: Source) -> bool: ...
 
-    def read(self, source: Source, findings: Findings) -> pa.Table:
+    def read(self, source: Source, log: ReadLog) -> pa.Table:
         """The store's columns, null where the file does not say. Raises `BadInputError` if nothing is readable."""
 
 
@@ -33,13 +33,13 @@ READERS: dict[str, Reader] = {
 WRITERS: dict[str, Callable[[pa.Table, TextIO], None]] = {"csv": csv_writing.write, "jsonl": jsonl.write}
 
 
-def read_file(path: Path, findings: Findings) -> tuple[str, pa.Table]:
+def read_file(path: Path, log: ReadLog) -> tuple[str, pa.Table]:
     """The name of the file's format, and its rows."""
     source = Source(path)
     try:
         for name, reader in READERS.items():
             if reader.recognises(source):
-                return name, reader.read(source, findings)
+                return name, reader.read(source, log)
     except RecursionError:
         # Nesting just short of the parser's limit overflows whatever walks it next.
         raise BadInputError("the JSON is nested too deeply") from None

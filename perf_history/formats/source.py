@@ -47,7 +47,7 @@ class BadInputError(Exception):
 
 
 @dataclass
-class Findings:
+class ReadLog:
     """What reading has to tell the user besides the rows."""
 
     problems: list[str] = field(default_factory=list)  # each means that something was left out

@@ -19,16 +19,16 @@ from asv import environment, machine, util
 from asv.commands.compare import Compare
 from asv.console import log
 
-from perf_history.errors import UserError
-from perf_history.git import Repository
 from perf_history.measure import naming
-from perf_history.measure.build import BuildError
-from perf_history.measure.checkout import prepare_code
+from perf_history.measure.checkout.build import BuildError
+from perf_history.measure.checkout.code import prepare_code
 from perf_history.measure.devices import DEVICE_VARIABLE, open_device
-from perf_history.measure.lock import exclusive_use
+from perf_history.measure.devices.lock import exclusive_use
 from perf_history.settings import settings_from_mapping
+from perf_history.system.errors import UserError
+from perf_history.system.git import Repository
 
-_LAUNCHER = "perf_history.measure.asv_launcher"
+_LAUNCHER = "perf_history.measure.processes.asv_launcher"
 _RUNNING_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 

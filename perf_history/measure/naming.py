@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 
-from perf_history.errors import UserError
 from perf_history.measure.devices.base import Device
 from perf_history.settings import Settings
+from perf_history.system.errors import UserError
 
 ENVIRONMENT_TYPE = "host"
 # asv uses both names in paths.

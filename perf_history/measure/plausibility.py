@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from perf_history.limits import SECONDS
+from perf_history.model.limits import SECONDS
 
 
 def implausibility(

@@ -4,8 +4,8 @@ import hashlib
 import statistics
 from dataclasses import dataclass, field
 
-from perf_history.measure.messages import Benchmark, KernelFacts, Outcome
-from perf_history.params import CaseId
+from perf_history.measure.processes.messages import Benchmark, KernelFacts, Outcome
+from perf_history.model.case import CaseId
 from perf_history.status import Status
 
 

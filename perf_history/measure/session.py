@@ -9,21 +9,21 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from perf_history.errors import UserError
-from perf_history.git import Repository
 from perf_history.measure import naming
-from perf_history.measure.build import BuildError
-from perf_history.measure.cards import Cards, hindrance
-from perf_history.measure.checkout import CHECKOUT_NAME, prepare_code
+from perf_history.measure.checkout.build import BuildError
+from perf_history.measure.checkout.code import CHECKOUT_NAME, prepare_code
 from perf_history.measure.devices import DEVICE_VARIABLE
 from perf_history.measure.devices.base import Device
-from perf_history.measure.messages import Action, Catalog, CatalogCase, Task
+from perf_history.measure.devices.pool import Cards, disturbance_of
 from perf_history.measure.plausibility import implausibility
+from perf_history.measure.processes.messages import Action, Catalog, CatalogCase, Task
+from perf_history.measure.processes.scratch import Scratch, open_scratch
+from perf_history.measure.processes.workers import IMPORT_TIMEOUT_S, WorkerPool
 from perf_history.measure.record import Record
-from perf_history.measure.scratch import Scratch, open_scratch
-from perf_history.measure.workers import IMPORT_TIMEOUT_S, WorkerPool
-from perf_history.params import CaseId
+from perf_history.model.case import CaseId
 from perf_history.settings import Settings
+from perf_history.system.errors import UserError
+from perf_history.system.git import Repository
 
 # Each compiling process also holds a case's tensors on the device.
 _MOST_COMPILERS = 8
@@ -33,7 +33,7 @@ Tick = Callable[[], None]
 
 
 @dataclass(frozen=True)
-class Rig:
+class MeasureContext:
     """What all sessions of one command share."""
 
     settings: Settings
@@ -94,13 +94,13 @@ class Rig:
 
 class Session:
     def __init__(
-        self, rig: Rig, pool: WorkerPool | None, catalog: Catalog, suite_folder: Path, scratch: Scratch
+        self, context: MeasureContext, pool: WorkerPool | None, catalog: Catalog, suite_folder: Path, scratch: Scratch
     ) -> None:
         self.catalog, self.suite_folder = catalog, suite_folder
         self.records: dict[CaseId, Record] = {}
         self.ceiling_gbs: float | None = None
         self.ceiling_tflops: float | None = None
-        self._rig, self._pool, self._scratch = rig, pool, scratch
+        self._context, self._pool, self._scratch = context, pool, scratch
         self._cache_folders: dict[str, Path] = {}
 
     def prepare(self, cases: Sequence[CaseId], tick: Tick = lambda: None) -> None:
@@ -131,7 +131,7 @@ class Session:
         random.Random(len(self.records[open_cases[0].id].rounds)).shuffle(kernels)
         ordered = [*kernels, *(case for case in open_cases if not case.benchmark.is_kernel)]
         tasks = {self._task("measure", case, brief): self.records[case.id] for case in ordered}
-        disturbance = hindrance(self._rig.device)
+        disturbance = disturbance_of(self._context.device)
         for task, outcome in self._pool.run(tasks):
             record = tasks[task]
             record.add(outcome)
@@ -139,7 +139,7 @@ class Session:
                 record.end("failed", fault)
             tick()
         # Work that fits between these two looks touches one round, which the median over rounds passes over.
-        disturbance = disturbance or hindrance(self._rig.device)
+        disturbance = disturbance or disturbance_of(self._context.device)
         for record in tasks.values():
             if record.status in ("ok", "failed"):
                 record.doubt(disturbance)
@@ -199,10 +199,10 @@ class Session:
 
     def _timeout(self, case: CatalogCase, name: str) -> float:
         description = case.benchmark.description
-        return float(description.get(name) or description.get("timeout") or self._rig.settings.benchmark_timeout)
+        return float(description.get(name) or description.get("timeout") or self._context.settings.benchmark_timeout)
 
     def _implausibility(self, record: Record) -> str | None:
-        fastest_gbs = self.ceiling_gbs and self.ceiling_gbs * self._rig.device.most_ceilings
+        fastest_gbs = self.ceiling_gbs and self.ceiling_gbs * self._context.device.most_ceilings
         unit = record.benchmark.unit if record.benchmark else ""
         return implausibility(record.rounds[-1], unit, record.facts.bytes_moved if record.facts else None, fastest_gbs)
 

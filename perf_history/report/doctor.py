@@ -8,13 +8,13 @@ from perf_history.report.text import count, printable
 
 Area = Literal["machine", "device", "toolchain", "configuration", "suite", "store"]
 # An error stops a command from working. With `broken` it works, but for a case or a file.
-Status = Literal["ok", "warning", "broken", "error"]
+Severity = Literal["ok", "warning", "broken", "error"]
 
 
 @dataclass(frozen=True)
 class Check:
     area: Area
-    status: Status
+    status: Severity
     message: str  # unless ok, it says what to do
 
 

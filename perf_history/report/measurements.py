@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from perf_history.params import CaseId, describe_params
+from perf_history.model.case import CaseId, describe_params
 from perf_history.report.table import format_table
 from perf_history.report.text import format_value, printable
 from perf_history.store.schema import Row

@@ -7,7 +7,7 @@ import sys
 import unicodedata
 from typing import Any
 
-from perf_history.limits import SECONDS
+from perf_history.model.limits import SECONDS
 
 _SCALES = {
     SECONDS: ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns")),

@@ -7,8 +7,8 @@ from importlib import metadata
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from perf_history.errors import UserError
-from perf_history.git import Repository
+from perf_history.system.errors import UserError
+from perf_history.system.git import Repository
 
 _HOSTED = re.compile(r"(?:(?:https?|ssh)://(?:[^/]*@)?|[^/@:]+@)(?P<host>[\w.-]+)(?::\d+(?=/))?[:/](?P<path>[\w./~-]+)")
 

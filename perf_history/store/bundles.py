@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from perf_history import atomic
 from perf_history.store import parquet, tables
+from perf_history.system import atomic
 
 FEWEST_MEMBERS = 64
 _MOST_MEMBERS = 256

@@ -12,10 +12,11 @@ import pandas as pd
 import pyarrow as pa
 from filelock import FileLock
 
-from perf_history import atomic
-from perf_history.errors import UserError
-from perf_history.store import bundles, parquet, repeats, sources, tables, units
+from perf_history.model import units
+from perf_history.store import bundles, parquet, repeats, sources, tables
 from perf_history.store.schema import Row
+from perf_history.system import atomic
+from perf_history.system.errors import UserError
 
 
 @dataclass(frozen=True)

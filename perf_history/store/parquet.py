@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from perf_history import atomic
-from perf_history.errors import UserError
 from perf_history.store import checksum, tables
 from perf_history.store.schema import COMPACT_SCHEMA, FORMAT_VERSION, FORMAT_VERSION_KEY, SERIES_COLUMNS, TEXT
+from perf_history.system import atomic
+from perf_history.system.errors import UserError
 
 SUFFIX = ".parquet"
 _TEXT_COLUMNS = [tables.FILE, *(field.name for field in COMPACT_SCHEMA if field.type == TEXT)]

@@ -4,26 +4,31 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from perf_history.analysis.comparison import Bisection
-from perf_history.analysis.verdicts import CaseVerdict
-from perf_history.errors import ExitCode, UserError
-from perf_history.git import Commit
-from perf_history.limits import LimitRules
-from perf_history.measure.session import Rig, Session
+from perf_history.analysis.verdicts.cases import CaseVerdict
+from perf_history.analysis.verdicts.comparison import Bisection
+from perf_history.measure.session import MeasureContext, Session
+from perf_history.model.limits import LimitRules
+from perf_history.model.selection import Selection
+from perf_history.project.workspace import Workspace
 from perf_history.report.text import format_change, note
-from perf_history.selection import Selection
-from perf_history.workflows.duel import Duel
+from perf_history.system.errors import ExitCode, UserError
+from perf_history.system.git import Commit
 from perf_history.workflows.measuring import can_store, choose_cases, holding_device, store_session
-from perf_history.workflows.project import Project
+from perf_history.workflows.paired_rounds import PairedRounds
 
 _MOVED = ("slower", "faster")
 _BROKEN = ("failed", "wrong", "missing")
 
 
 def bisect(
-    project: Project, rig: Rig, good_name: str, bad_name: str, selection: Selection, budget_s: float | None
+    project: Workspace,
+    context: MeasureContext,
+    good_name: str,
+    bad_name: str,
+    selection: Selection,
+    budget_s: float | None,
 ) -> Bisection:
-    repository = rig.repository
+    repository = context.repository
     good, bad = repository.resolve(good_name), repository.resolve(bad_name)
     if good == bad or repository.merge_base(good, bad) != good:
         raise UserError(f"{good_name} must be an ancestor of {bad_name}: name the older commit first.")
@@ -32,13 +37,13 @@ def bisect(
 
     def keep(session: Session, commit: Commit) -> None:
         if stores:
-            store_session(project, rig, session, commit, "bisect")
+            store_session(project, context, session, commit, "bisect")
 
-    with holding_device(rig) as rig, rig.session(good.hash) as anchor:
+    with holding_device(context) as context, context.session(good.hash) as anchor:
         note(f"{good.short} against {bad.short}")
-        with rig.session(bad.hash) as far:
-            cases = choose_cases(rig, selection, far.catalog, anchor.catalog.cases)
-            verdicts = Duel(anchor, far, rig.settings.limits, brief=False).judge(cases, budget_s)
+        with context.session(bad.hash) as far:
+            cases = choose_cases(context, selection, far.catalog, anchor.catalog.cases)
+            verdicts = PairedRounds(anchor, far, context.settings.limits, brief=False).judge(cases, budget_s)
             keep(anchor, good)
             keep(far, bad)
         overall = _clearest_change(verdicts)
@@ -46,7 +51,7 @@ def bisect(
             return _no_change(verdicts)
         if len(commits) == 2:
             return _found(bad, overall, [])
-        return _Search(keep, rig, anchor, overall, budget_s).run(commits)
+        return _Search(keep, context, anchor, overall, budget_s).run(commits)
 
 
 def _clearest_change(verdicts: Sequence[CaseVerdict]) -> CaseVerdict | None:
@@ -81,7 +86,7 @@ class _Search:
     """Each probe alternates with the good commit, so a machine that drifts during the search does not mislead it."""
 
     keep: Callable[[Session, Commit], None]
-    rig: Rig
+    context: MeasureContext
     anchor: Session
     overall: CaseVerdict
     budget_s: float | None
@@ -105,8 +110,8 @@ class _Search:
         """Measures across the step that the search arrived at: one wrong turn must not blame a bystander."""
         after, case = candidates[-1], self.overall.case
         note(f"{before.short} against {after.short}, to confirm")
-        with self.rig.session(before.hash) as session:
-            step = self._against(session, after, self.rig.settings.limits)
+        with self.context.session(before.hash) as session:
+            step = self._against(session, after, self.context.settings.limits)
             self.keep(session, before)
         if step.verdict != self.overall.verdict and not {step.verdict, self.overall.verdict}.issubset(_BROKEN):
             conclusion = (
@@ -123,7 +128,7 @@ class _Search:
     def _is_changed_at(self, commit: Commit) -> bool | None:
         """None for a commit that does not run."""
         note(f"{commit.short} {commit.subject}")
-        rules, whole = self.rig.settings.limits, self.overall.slowdown
+        rules, whole = self.context.settings.limits, self.overall.slowdown
         if whole:
             # The question is which end this commit is nearer to.
             halfway = math.expm1(abs(math.log(whole)) / 2)
@@ -139,7 +144,7 @@ class _Search:
         return verdict.verdict == self.overall.verdict
 
     def _against(self, base: Session, commit: Commit, rules: LimitRules) -> CaseVerdict:
-        with self.rig.session(commit.hash) as session:
-            (verdict,) = Duel(base, session, rules, brief=False).judge([self.overall.case], self.budget_s)
+        with self.context.session(commit.hash) as session:
+            (verdict,) = PairedRounds(base, session, rules, brief=False).judge([self.overall.case], self.budget_s)
             self.keep(session, commit)
         return verdict

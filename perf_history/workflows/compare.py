@@ -7,21 +7,21 @@ from pathlib import Path
 
 import pandas as pd
 
-from perf_history import triage_file
-from perf_history.acceptance import Acceptance, gather_acceptances
-from perf_history.analysis.comparison import Comparison
-from perf_history.analysis.stored import StoredRow, judge_sides, sides_of
-from perf_history.analysis.verdicts import Side, apply_acceptances
-from perf_history.errors import UserError, suggestion
+from perf_history.analysis.verdicts.cases import Side, apply_acceptances
+from perf_history.analysis.verdicts.comparison import Comparison
+from perf_history.analysis.verdicts.stored import StoredRow, judge_sides, sides_of
 from perf_history.formats.jsonl import jsonl_case
 from perf_history.measure import naming
 from perf_history.measure.devices import open_device
-from perf_history.params import CaseId
-from perf_history.selection import Selection
-from perf_history.workflows.asv_view import take_in_asv_results
+from perf_history.model.acceptance import Acceptance, gather_acceptances
+from perf_history.model.case import CaseId
+from perf_history.model.selection import Selection
+from perf_history.project import triage_file
+from perf_history.project.asv_results import take_in_asv_results
+from perf_history.project.history import triage_path
+from perf_history.project.workspace import Workspace
+from perf_history.system.errors import UserError, suggestion
 from perf_history.workflows.exchange import name_commit, read_result_file
-from perf_history.workflows.history import triage_path
-from perf_history.workflows.project import Project
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +47,7 @@ class _Source:
         return set(self.rows[column])
 
 
-def compare(project: Project, request: CompareRequest) -> Comparison:
+def compare(project: Workspace, request: CompareRequest) -> Comparison:
     if len(request.machines) > 2:
         raise UserError("Give --machine once for both sides, or twice: for the base, then for the head.")
     problems = take_in_asv_results(project)
@@ -91,7 +91,7 @@ def compare(project: Project, request: CompareRequest) -> Comparison:
     )
 
 
-def _read(project: Project, name: str) -> _Source:
+def _read(project: Workspace, name: str) -> _Source:
     if Path(name).is_file():
         rows = read_result_file(Path(name))
         if len(commits := set(rows["commit"])) != 1:
@@ -151,7 +151,7 @@ def _matched_sides(base: _Source, head: _Source) -> tuple[dict[CaseId, Side], di
     return sides(base), sides(head)
 
 
-def _acceptances(project: Project, base: _Source, head: _Source) -> tuple[list[Acceptance], list[str]]:
+def _acceptances(project: Workspace, base: _Source, head: _Source) -> tuple[list[Acceptance], list[str]]:
     """Only across one commit or merge: over a longer range, a trailer would excuse other commits' slowdowns too."""
     repository = None if base.is_file or head.is_file else project.repository_if_any()
     parent = repository.find(f"{head.name}^") if repository else None

@@ -7,30 +7,30 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from perf_history.errors import UserError
 from perf_history.formats import registry
-from perf_history.formats.source import BadInputError, Findings
-from perf_history.params import CaseId
+from perf_history.formats.source import BadInputError, ReadLog
+from perf_history.model.case import CaseId
+from perf_history.project.workspace import Workspace
 from perf_history.store import tables
-from perf_history.workflows.project import Project
+from perf_history.system.errors import UserError
 
 
 def read_result_file(path: Path) -> pd.DataFrame:
     """A file in any known format, as `Store.read` would give it. Commit, machine and env are "" where unstated."""
-    findings = Findings()
+    log = ReadLog()
     try:
-        _, rows = registry.read_file(path, findings)
+        _, rows = registry.read_file(path, log)
     except BadInputError as error:
-        findings.problem(path, error)
-    if findings.problems:
-        raise UserError("\n".join(findings.problems))
+        log.problem(path, error)
+    if log.problems:
+        raise UserError("\n".join(log.problems))
     frame = tables.to_frame(rows, tables.FRAME_COLUMNS)
     blanks = {name: frame[name].fillna("") for name in ("run_id", "commit", "env")}
-    blanks["machine"] = frame["machine"].fillna(findings.likely_machine or "")
+    blanks["machine"] = frame["machine"].fillna(log.likely_machine or "")
     return frame.assign(**blanks, origin="import", full_suite=False)
 
 
-def name_commit(project: Project, name: str) -> str:
+def name_commit(project: Workspace, name: str) -> str:
     """The store's name for a revision. Results may come from a history that git does not have here."""
     stored = project.store.commits()
     if name in stored:

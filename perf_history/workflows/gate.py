@@ -5,20 +5,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from perf_history.acceptance import TRAILER, Acceptance, gather_acceptances
-from perf_history.analysis.comparison import Comparison
-from perf_history.analysis.verdicts import CaseVerdict, apply_acceptances
-from perf_history.errors import UserError
-from perf_history.git import Commit, Repository
-from perf_history.measure.messages import Catalog
-from perf_history.measure.session import Rig, Session
-from perf_history.params import CaseId
+from perf_history.analysis.verdicts.cases import CaseVerdict, apply_acceptances
+from perf_history.analysis.verdicts.comparison import Comparison
+from perf_history.measure.processes.messages import Catalog
+from perf_history.measure.session import MeasureContext, Session
+from perf_history.model.acceptance import TRAILER, Acceptance, gather_acceptances
+from perf_history.model.case import CaseId
+from perf_history.model.selection import Selection
+from perf_history.project.workspace import Workspace
 from perf_history.report.text import note
-from perf_history.selection import Selection
 from perf_history.settings import Settings, parse_settings
-from perf_history.workflows.duel import Duel, disturbance_notes, with_second_opinion
+from perf_history.system.errors import UserError
+from perf_history.system.git import Commit, Repository
 from perf_history.workflows.measuring import can_store, choose_cases, holding_device, store_session
-from perf_history.workflows.project import Project
+from perf_history.workflows.paired_rounds import PairedRounds, disturbance_notes, with_second_opinion
 
 WORKING_TREE = "working tree"
 
@@ -43,9 +43,9 @@ class GateRequest:
             fail_on=(*settings.fail_on, *self.fail_on),
         )
 
-    def command(self, rig: Rig, *positional: str) -> str:
+    def command(self, context: MeasureContext, *positional: str) -> str:
         flags = {
-            "--device": rig.device.kind,
+            "--device": context.device.kind,
             "-K": self.selection.expression or None,
             "--threshold": None if self.threshold is None else f"{self.threshold * 100:g}%",
             "--min-delta-us": self.min_delta_us,
@@ -56,48 +56,50 @@ class GateRequest:
         return shlex.join(["perf-history", "gate", *positional, *words, *(["--strict"] if self.strict else [])])
 
 
-def gate(project: Project, rig: Rig, request: GateRequest) -> Comparison:
-    repository = rig.repository
+def gate(project: Workspace, context: MeasureContext, request: GateRequest) -> Comparison:
+    repository = context.repository
     tip = repository.resolve(request.head or "HEAD")
     head = tip if request.head or not repository.has_changes() else None
     base = _merge_base(repository, request.base, tip)
-    base_settings, notes = _settings_at(base, rig)
+    base_settings, notes = _settings_at(base, context)
     # The base's rules, so that a change cannot loosen the gate that judges it.
     rules = request.applied_to(base_settings)
     acceptances, malformed = gather_acceptances(repository.all_commits(tip.hash, base.hash), request.pull_request_text)
-    brings_suite = head is not None and _is_elsewhere_with_another_suite(head, base, rig)
-    suite_changed = brings_suite or _suite_differs_from(base, base_settings, rig)
-    note(f"{head.short if head else WORKING_TREE} against {base.short} on {rig.machine}")
+    brings_suite = head is not None and _is_elsewhere_with_another_suite(head, base, context)
+    suite_changed = brings_suite or _suite_differs_from(base, base_settings, context)
+    note(f"{head.short if head else WORKING_TREE} against {base.short} on {context.machine}")
 
-    with holding_device(rig) as rig, ExitStack() as stack:
+    with holding_device(context) as context, ExitStack() as stack:
 
         def import_sides() -> tuple[Session, Session, Session | None]:
             """The base and the head with the head's suite, and the base with its own where that differs."""
-            after = stack.enter_context(rig.session(head.hash if head else None, own_suite=brings_suite))
-            base_rig = replace(rig, settings=replace(base_settings, benchmark_dir=after.suite_folder))
-            before = stack.enter_context(base_rig.session(base.hash))
+            after = stack.enter_context(context.session(head.hash if head else None, own_suite=brings_suite))
+            base_context = replace(context, settings=replace(base_settings, benchmark_dir=after.suite_folder))
+            before = stack.enter_context(base_context.session(base.hash))
             if not suite_changed or repository.file_at(base, base_settings.benchmark_dir / "__init__.py") is None:
                 return before, after, None
-            own_rig = replace(rig, settings=base_settings)
-            return before, after, stack.enter_context(own_rig.session(base.hash, own_suite=True))
+            own_context = replace(context, settings=base_settings)
+            return before, after, stack.enter_context(own_context.session(base.hash, own_suite=True))
 
         def judge_afresh(cases: list[CaseId]) -> list[CaseVerdict]:
             before, after, fallback = import_sides()
-            again = Duel(before, after, rules.limits, brief=True, fallback=fallback)
+            again = PairedRounds(before, after, rules.limits, brief=True, fallback=fallback)
             return again.judge(cases, rules.gate_budget_s, rules.fail_on)
 
         base_session, head_session, own = import_sides()
         if own:
             notes += _suite_changes(own.catalog, head_session.catalog)
-        cases = choose_cases(rig, request.selection, head_session.catalog, (own or base_session).catalog.cases)
-        duel = Duel(base_session, head_session, rules.limits, brief=True, fallback=own)
-        verdicts = with_second_opinion(duel.judge(cases, rules.gate_budget_s, rules.fail_on), rig.device, judge_afresh)
+        cases = choose_cases(context, request.selection, head_session.catalog, (own or base_session).catalog.cases)
+        paired = PairedRounds(base_session, head_session, rules.limits, brief=True, fallback=own)
+        verdicts = with_second_opinion(
+            paired.judge(cases, rules.gate_budget_s, rules.fail_on), context.device, judge_afresh
+        )
         # An edited suite is not yet the branch's, and its numbers would pass for the base's newest.
         if not suite_changed and can_store(project):
             for commit, session in ((base, base_session), (head, head_session)):
                 if commit:
                     session.measure_matrix_rate()
-                    store_session(project, rig, session, commit, "gate")
+                    store_session(project, context, session, commit, "gate")
 
     if head == base:
         notes.append("The head is the merge base itself, so this compared a commit with itself.")
@@ -107,14 +109,14 @@ def gate(project: Project, rig: Rig, request: GateRequest) -> Comparison:
     return Comparison(
         base=base.hash,
         head=head.hash if head else WORKING_TREE,
-        machine=rig.machine,
+        machine=context.machine,
         threshold=rules.limits.threshold,
         cases=verdicts,
-        command=request.command(rig, base.hash[:12], *([head.hash[:12]] if head else [])),
+        command=request.command(context, base.hash[:12], *([head.hash[:12]] if head else [])),
         strict=request.strict,
         notes=[*notes, *disturbance_notes(verdicts), *malformed, *_unused(acceptances, verdicts)],
         problems=[problem for problem in head_session.catalog.problems.values() if problem not in reported],
-        kernel_sources=duel.kernel_sources(),
+        kernel_sources=paired.kernel_sources(),
     )
 
 
@@ -131,9 +133,9 @@ def _merge_base(repository: Repository, base_name: str, tip: Commit) -> Commit:
     raise UserError(f"{base_name} and {tip.short} have no commit in common.")
 
 
-def _settings_at(base: Commit, rig: Rig) -> tuple[Settings, list[str]]:
-    current = rig.settings
-    content = rig.repository.file_at(base, current.path)
+def _settings_at(base: Commit, context: MeasureContext) -> tuple[Settings, list[str]]:
+    current = context.settings
+    content = context.repository.file_at(base, current.path)
     if content is None:
         return current, []
     try:
@@ -147,17 +149,17 @@ def _settings_at(base: Commit, rig: Rig) -> tuple[Settings, list[str]]:
     return same, notes
 
 
-def _suite_differs_from(base: Commit, base_settings: Settings, rig: Rig) -> bool:
-    repository, folder = rig.repository, rig.settings.benchmark_dir
+def _suite_differs_from(base: Commit, base_settings: Settings, context: MeasureContext) -> bool:
+    repository, folder = context.repository, context.settings.benchmark_dir
     if not folder.is_relative_to(repository.root):
         return False
     edited = repository.text("diff", "--name-only", base.hash, "--", str(folder))
     return bool(edited) or repository.has_changes(folder) or base_settings.benchmark_dir != folder
 
 
-def _is_elsewhere_with_another_suite(head: Commit, base: Commit, rig: Rig) -> bool:
+def _is_elsewhere_with_another_suite(head: Commit, base: Commit, context: MeasureContext) -> bool:
     """For a branch that edits the suite and is not checked out, the working tree's suite is not the one to run."""
-    repository, folder = rig.repository, rig.settings.benchmark_dir
+    repository, folder = context.repository, context.settings.benchmark_dir
     if repository.file_at(head, folder / "__init__.py") is None:
         return False
     is_checked_out = repository.merge_base(head, repository.resolve("HEAD")) == head

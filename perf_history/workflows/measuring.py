@@ -8,32 +8,32 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from perf_history import interrupts
-from perf_history.errors import UserError
-from perf_history.git import Commit
 from perf_history.measure import naming
-from perf_history.measure.cards import Cards, given_cards
 from perf_history.measure.devices import open_device
+from perf_history.measure.devices.pool import Cards, given_cards
 from perf_history.measure.devices.stand_in import refuse_stand_in
-from perf_history.measure.messages import BRIEF_ASV_METHOD, Catalog
+from perf_history.measure.devices.toolchain import python_toolchain
+from perf_history.measure.processes.messages import BRIEF_ASV_METHOD, Catalog
 from perf_history.measure.record import Record
-from perf_history.measure.session import Rig, Session
-from perf_history.measure.toolchain import python_toolchain
-from perf_history.params import CaseId
+from perf_history.measure.session import MeasureContext, Session
+from perf_history.model.case import CaseId
+from perf_history.model.selection import Selection
+from perf_history.project.asv_results import export_to_asv
+from perf_history.project.workspace import Workspace
 from perf_history.report.progress import stage
 from perf_history.report.text import count, note
-from perf_history.selection import Selection
 from perf_history.settings import Settings
 from perf_history.store.bundles import create_cache_folder
 from perf_history.store.schema import Origin, Row, new_run_id
-from perf_history.workflows.asv_view import export_to_asv
-from perf_history.workflows.project import Project
+from perf_history.system import interrupts
+from perf_history.system.errors import UserError
+from perf_history.system.git import Commit
 
 _REMINDER_SUFFIX = ".unexported"
 
 
 @dataclass(frozen=True)
-class Harvest:
+class CommitResults:
     """All that is kept of a session. It can be sent to another host."""
 
     rows: list[Row] = field(default_factory=list)
@@ -41,19 +41,21 @@ class Harvest:
     benchmarks: Sequence[Mapping[str, Any]] = ()  # as asv describes them
 
 
-def open_rig(
-    project: Project,
+def open_context(
+    project: Workspace,
     device_kind: str | None,
     machine: str | None,
     show_output: bool = False,
     most_cards: int | None = None,
     wait_s: float | None = None,
-) -> Rig:
+) -> MeasureContext:
     device = open_device(device_kind)
     refuse_stand_in(device, project.store.folder, project.settings.results_dir)
     note_unused_matrix(project.settings)
     cards = Cards(given_cards(device, most_cards, note), wait_s, note)
-    return Rig(project.settings, project.repository(), device, naming.machine_name(device, machine), show_output, cards)
+    return MeasureContext(
+        project.settings, project.repository(), device, naming.machine_name(device, machine), show_output, cards
+    )
 
 
 def note_unused_matrix(settings: Settings) -> None:
@@ -63,14 +65,16 @@ def note_unused_matrix(settings: Settings) -> None:
 
 
 @contextmanager
-def holding_device(rig: Rig, *, for_timing: bool = True) -> Iterator[Rig]:
-    """Gives the rig of one card. All its sessions run on that card."""
-    with (rig.cards or Cards([rig.device], None, note)).claim(for_timing=for_timing) as card:
-        yield replace(rig, device=card, cards=None)
+def holding_device(context: MeasureContext, *, for_timing: bool = True) -> Iterator[MeasureContext]:
+    """Gives the context of one card. All its sessions run on that card."""
+    with (context.cards or Cards([context.device], None, note)).claim(for_timing=for_timing) as card:
+        yield replace(context, device=card, cards=None)
 
 
-def choose_cases(rig: Rig, selection: Selection, catalog: Catalog, other_cases: Iterable[CaseId] = ()) -> list[CaseId]:
-    return choose_in_suite(rig.settings, selection, catalog, other_cases)
+def choose_cases(
+    context: MeasureContext, selection: Selection, catalog: Catalog, other_cases: Iterable[CaseId] = ()
+) -> list[CaseId]:
+    return choose_in_suite(context.settings, selection, catalog, other_cases)
 
 
 def choose_in_suite(
@@ -104,10 +108,12 @@ def measure(session: Session, cases: Sequence[CaseId], default_rounds: int, *, s
     session.measure_matrix_rate()
 
 
-def rows_of(rig: Rig, session: Session, commit: Commit | None, origin: Origin, full_suite: bool = False) -> list[Row]:
+def rows_of(
+    context: MeasureContext, session: Session, commit: Commit | None, origin: Origin, full_suite: bool = False
+) -> list[Row]:
     run_id, now = new_run_id(), datetime.now(UTC)
-    toolchain = json.dumps({**python_toolchain(), **rig.device.toolchain()}, sort_keys=True)
-    conditions = rig.device.conditions()
+    toolchain = json.dumps({**python_toolchain(), **context.device.toolchain()}, sort_keys=True)
+    conditions = context.device.conditions()
 
     def row(record: Record) -> Row:
         benchmark, facts = record.benchmark, record.facts
@@ -118,8 +124,8 @@ def rows_of(rig: Rig, session: Session, commit: Commit | None, origin: Origin, f
             commit_date=commit.date if commit else None,
             commit_subject=commit.subject if commit else None,
             measured_at=now,
-            machine=rig.machine,
-            env=rig.env,
+            machine=context.machine,
+            env=context.env,
             benchmark=record.case.benchmark,
             params=record.case.params,
             status=record.status,
@@ -139,7 +145,7 @@ def rows_of(rig: Rig, session: Session, commit: Commit | None, origin: Origin, f
             kernel_hash=record.kernel_hash,
             toolchain=toolchain,
             host=platform.node(),
-            card=rig.device.card(),
+            card=context.device.card(),
             conditions=json.dumps(facts.conditions if facts else conditions, sort_keys=True),
             disturbance=record.disturbance,
             full_suite=full_suite,
@@ -149,9 +155,11 @@ def rows_of(rig: Rig, session: Session, commit: Commit | None, origin: Origin, f
     return [row(record) for record in session.records.values() if record.rounds or record.status != "ok"]
 
 
-def harvest(rig: Rig, session: Session, commit: Commit, origin: Origin, full_suite: bool = False) -> Harvest:
+def harvest(
+    context: MeasureContext, session: Session, commit: Commit, origin: Origin, full_suite: bool = False
+) -> CommitResults:
     # Brief rounds compare fairly with each other, but not with the history.
-    rows = [row for row in rows_of(rig, session, commit, origin, full_suite) if row.method != BRIEF_ASV_METHOD]
+    rows = [row for row in rows_of(context, session, commit, origin, full_suite) if row.method != BRIEF_ASV_METHOD]
     for row in rows:
         # Stored as a failure, it would raise an alert against the commit and not be measured again.
         if row.status == "failed" and session.may_lack_space(row.reason or ""):
@@ -161,10 +169,10 @@ def harvest(rig: Rig, session: Session, commit: Commit, origin: Origin, full_sui
             )
     records = session.records.values()
     sources = {each.kernel_hash: each.kernel_source for each in records if each.kernel_hash and each.kernel_source}
-    return Harvest(rows, sources, session.catalog.descriptions())
+    return CommitResults(rows, sources, session.catalog.descriptions())
 
 
-def store_harvest(project: Project, gathered: Harvest) -> None:
+def store_results(project: Workspace, gathered: CommitResults) -> None:
     """Adds one commit's rows to the store and to asv's results."""
     if not gathered.rows:
         return
@@ -181,7 +189,7 @@ def store_harvest(project: Project, gathered: Harvest) -> None:
     reminder.unlink(missing_ok=True)
 
 
-def finish_exports(project: Project, benchmarks: Sequence[Mapping[str, Any]]) -> None:
+def finish_exports(project: Workspace, benchmarks: Sequence[Mapping[str, Any]]) -> None:
     """Hands asv what earlier commands stored just before they were killed."""
     for reminder in project.store.cache.glob(f"*{_REMINDER_SUFFIX}"):
         try:
@@ -194,7 +202,7 @@ def finish_exports(project: Project, benchmarks: Sequence[Mapping[str, Any]]) ->
         reminder.unlink(missing_ok=True)
 
 
-def can_store(project: Project) -> bool:
+def can_store(project: Workspace) -> bool:
     """For commands whose answer does not depend on the store, and so must not be lost to it. Says what is wrong."""
     try:
         project.store.check_writable()
@@ -208,10 +216,15 @@ def can_store(project: Project) -> bool:
 
 
 def store_session(
-    project: Project, rig: Rig, session: Session, commit: Commit, origin: Origin, full_suite: bool = False
+    project: Workspace,
+    context: MeasureContext,
+    session: Session,
+    commit: Commit,
+    origin: Origin,
+    full_suite: bool = False,
 ) -> list[Row]:
-    gathered = harvest(rig, session, commit, origin, full_suite)
-    store_harvest(project, gathered)
+    gathered = harvest(context, session, commit, origin, full_suite)
+    store_results(project, gathered)
     return gathered.rows
 
 

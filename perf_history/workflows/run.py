@@ -4,23 +4,23 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from perf_history.analysis.alerts import Alert
-from perf_history.errors import ExitCode, UserError
-from perf_history.git import Commit, Repository
+from perf_history.analysis.history.alerts import Alert
+from perf_history.fleet import planner
+from perf_history.fleet.jobs import Finished, Fleet, Job
+from perf_history.fleet.local import host_fleet
+from perf_history.fleet.shard import Shard
 from perf_history.measure import naming
-from perf_history.measure.session import Rig
-from perf_history.params import CaseId
+from perf_history.measure.session import MeasureContext
+from perf_history.model.case import CaseId
+from perf_history.model.selection import Selection
+from perf_history.project.asv_results import take_in_asv_results
+from perf_history.project.history import current_alerts
+from perf_history.project.workspace import Workspace
 from perf_history.report.text import count, note
-from perf_history.selection import Selection
 from perf_history.store.schema import Row
-from perf_history.workflows import coverage
-from perf_history.workflows.asv_view import take_in_asv_results
-from perf_history.workflows.history import current_alerts
-from perf_history.workflows.host_fleet import host_fleet
-from perf_history.workflows.jobs import Finished, Fleet, Job
-from perf_history.workflows.measuring import broken, choose_in_suite, finish_exports, store_harvest
-from perf_history.workflows.project import Project
-from perf_history.workflows.shard import Shard
+from perf_history.system.errors import ExitCode, UserError
+from perf_history.system.git import Commit, Repository
+from perf_history.workflows.measuring import broken, choose_in_suite, finish_exports, store_results
 
 _FAILURES_SHOWN = 10
 
@@ -47,12 +47,12 @@ class RunResult:
         return ExitCode.INCOMPLETE if self.problems or broken(self.rows) else ExitCode.OK
 
 
-def run(project: Project, rig: Rig, request: RunRequest) -> RunResult:
-    with host_fleet(rig) as fleet:
+def run(project: Workspace, context: MeasureContext, request: RunRequest) -> RunResult:
+    with host_fleet(context) as fleet:
         return run_on(fleet, project, request)
 
 
-def run_on(fleet: Fleet, project: Project, request: RunRequest) -> RunResult:
+def run_on(fleet: Fleet, project: Workspace, request: RunRequest) -> RunResult:
     project.store.check_writable()
     result = RunResult(problems=take_in_asv_results(project))
     if request.shard.count > 1:
@@ -87,14 +87,14 @@ def named_commits(repository: Repository, revisions: Sequence[str]) -> list[Comm
     return list(dict.fromkeys(commits))
 
 
-def _measure_due(fleet: Fleet, project: Project, request: RunRequest, result: RunResult) -> None:
+def _measure_due(fleet: Fleet, project: Workspace, request: RunRequest, result: RunResult) -> None:
     repository, env = project.repository(), _env(project)
     named = named_commits(repository, request.revisions)
     history = repository.first_parent_history(named[-1].hash if named else project.branch_tip(repository))
     # The newest commit says which cases there are, so that a measured commit costs no import.
-    newest = fleet.survey(history[-1])
+    newest = fleet.list_suite(history[-1])
     result.machine = newest.machine
-    done = coverage.Coverage(project.store.read(coverage.COLUMNS), newest.machine, env)
+    done = planner.RunPlanner(project.store.read(planner.COLUMNS), newest.machine, env)
     # A suite that no longer imports has not vanished: its cases have failed.
     unreadable = sorted(filter(newest.catalog.problem_of, done.latest_cases(history)))
     wanted = choose_in_suite(project.settings, request.selection, newest.catalog, unreadable)
@@ -117,9 +117,9 @@ def _measure_due(fleet: Fleet, project: Project, request: RunRequest, result: Ru
     result.rows.sort(key=lambda row: order[row.commit])
 
 
-def _store(project: Project, finished: Finished, result: RunResult, planned_from: str | None = None) -> None:
+def _store(project: Workspace, finished: Finished, result: RunResult, planned_from: str | None = None) -> None:
     rows = [replace(row, planned_from=planned_from) for row in finished.harvest.rows]
-    store_harvest(project, replace(finished.harvest, rows=rows))
+    store_results(project, replace(finished.harvest, rows=rows))
     result.rows += rows
     result.problems += finished.problems
     for row in broken(rows)[:_FAILURES_SHOWN]:
@@ -134,7 +134,7 @@ def _store(project: Project, finished: Finished, result: RunResult, planned_from
         note("  nothing measured")
 
 
-def _confirm(fleet: Fleet, project: Project, alerts: Sequence[Alert], request: RunRequest, result: RunResult) -> bool:
+def _confirm(fleet: Fleet, project: Workspace, alerts: Sequence[Alert], request: RunRequest, result: RunResult) -> bool:
     """Measures both sides of each unconfirmed alert again. False when there was none."""
     again: dict[str, set[CaseId]] = defaultdict(set)
     track = (result.machine, _env(project))
@@ -154,5 +154,5 @@ def _confirm(fleet: Fleet, project: Project, alerts: Sequence[Alert], request: R
     return bool(jobs)
 
 
-def _env(project: Project) -> str:
+def _env(project: Workspace) -> str:
     return naming.environment_name(project.settings, naming.matrix_variables(project.settings))

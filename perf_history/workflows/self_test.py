@@ -1,35 +1,37 @@
 """`gate --self-test`: a commit against itself, to learn what this runner can detect."""
 
-from perf_history.analysis import sequential
-from perf_history.analysis.comparison import Comparison, Sensitivity
-from perf_history.analysis.verdicts import CaseVerdict
-from perf_history.measure.session import Rig
-from perf_history.params import CaseId
+from perf_history.analysis.verdicts import sequential
+from perf_history.analysis.verdicts.cases import CaseVerdict
+from perf_history.analysis.verdicts.comparison import Comparison, Sensitivity
+from perf_history.measure.session import MeasureContext
+from perf_history.model.case import CaseId
 from perf_history.report.text import count
-from perf_history.workflows.duel import Duel, disturbance_notes, with_second_opinion
 from perf_history.workflows.gate import GateRequest
 from perf_history.workflows.measuring import choose_cases, holding_device
+from perf_history.workflows.paired_rounds import PairedRounds, disturbance_notes, with_second_opinion
 
 # A gate may settle after four rounds, which is too few to estimate noise from.
 _ROUNDS_FOR_NOISE = 8
 
 
-def self_test(rig: Rig, request: GateRequest) -> Comparison:
-    commit, rules = rig.repository.resolve(request.base), request.applied_to(rig.settings)
+def self_test(context: MeasureContext, request: GateRequest) -> Comparison:
+    commit, rules = context.repository.resolve(request.base), request.applied_to(context.settings)
 
     def judge_afresh(cases: list[CaseId]) -> list[CaseVerdict]:
-        with rig.session(commit.hash) as base, rig.session(commit.hash) as head:
-            return Duel(base, head, rules.limits, brief=True).judge(cases, rules.gate_budget_s, rules.fail_on)
+        with context.session(commit.hash) as base, context.session(commit.hash) as head:
+            return PairedRounds(base, head, rules.limits, brief=True).judge(cases, rules.gate_budget_s, rules.fail_on)
 
-    with holding_device(rig) as rig, rig.session(commit.hash) as base, rig.session(commit.hash) as head:
-        cases = choose_cases(rig, request.selection, head.catalog)
-        duel = Duel(base, head, rules.limits, brief=True)
-        verdicts = with_second_opinion(duel.judge(cases, rules.gate_budget_s, rules.fail_on), rig.device, judge_afresh)
-        sensitivity = _sensitivity(duel, cases, rules.gate_budget_s)
+    with holding_device(context) as context, context.session(commit.hash) as base, context.session(commit.hash) as head:
+        cases = choose_cases(context, request.selection, head.catalog)
+        paired = PairedRounds(base, head, rules.limits, brief=True)
+        verdicts = with_second_opinion(
+            paired.judge(cases, rules.gate_budget_s, rules.fail_on), context.device, judge_afresh
+        )
+        sensitivity = _sensitivity(paired, cases, rules.gate_budget_s)
     blind = [
         case
         for case, found in sensitivity.items()
-        if found.smallest_detectable_change > duel.pairs(case)[sequential.MAIN].limits.threshold
+        if found.smallest_detectable_change > paired.pairs(case)[sequential.MAIN].limits.threshold
     ]
     notes = (
         [f"In {count(len(blind), 'case')}, this runner may miss a change as small as the threshold."] if blind else []
@@ -37,10 +39,10 @@ def self_test(rig: Rig, request: GateRequest) -> Comparison:
     return Comparison(
         base=commit.hash,
         head=commit.hash,
-        machine=rig.machine,
+        machine=context.machine,
         threshold=rules.limits.threshold,
         cases=verdicts,
-        command=request.command(rig, "--self-test", commit.hash[:12]),
+        command=request.command(context, "--self-test", commit.hash[:12]),
         strict=request.strict,
         notes=[*notes, *disturbance_notes(verdicts)],
         problems=list(head.catalog.problems.values()),
@@ -48,18 +50,18 @@ def self_test(rig: Rig, request: GateRequest) -> Comparison:
     )
 
 
-def _sensitivity(duel: Duel, cases: list[CaseId], budget_s: float | None) -> dict[CaseId, Sensitivity]:
+def _sensitivity(paired: PairedRounds, cases: list[CaseId], budget_s: float | None) -> dict[CaseId, Sensitivity]:
     def running() -> dict[CaseId, sequential.Pair]:
-        return {case: pairs[sequential.MAIN] for case in cases if (pairs := duel.pairs(case))}
+        return {case: pairs[sequential.MAIN] for case in cases if (pairs := paired.pairs(case))}
 
     while short := [case for case, pair in running().items() if len(pair.base) < _ROUNDS_FOR_NOISE]:
-        duel.measure_block(short)
+        paired.measure_block(short)
     if not running():
         return {}
     if budget_s is None:
         # A lone suspect may take the default budget twice.
-        budget_s = 2 * sequential.default_budget(duel.block_seconds[1])
-    rounds = sequential.affordable_rounds(duel.measure_block(list(running())[:1]), budget_s)
+        budget_s = 2 * sequential.default_budget(paired.block_seconds[1])
+    rounds = sequential.affordable_rounds(paired.measure_block(list(running())[:1]), budget_s)
     noises = {case: sequential.round_noise(pair) for case, pair in running().items()}
     return {
         case: Sensitivity(noise, sequential.smallest_detectable_change(noise, rounds, len(cases)))

@@ -10,7 +10,7 @@ from asv.runner import BenchmarkResult
 from asv_runner.statistics import compute_stats
 
 from perf_history.formats.asv.document import RESULT_COLUMNS, STATS_COLUMNS, current_document
-from perf_history.workflows.asv_view import export_to_asv, take_in_asv_results
+from perf_history.project.asv_results import export_to_asv, take_in_asv_results
 from tests.support.results import BENCHMARK, ResultsFolder, commit_hash, describe, outcomes, project_in, stored_row
 
 MACHINE = "H100 PCIe"

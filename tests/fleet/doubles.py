@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from perf_history import atomic
+from perf_history.system import atomic
 from tests.support import toy
 
 DOUBLE = Path(__file__).with_name("nvml_double")

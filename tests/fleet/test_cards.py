@@ -9,8 +9,9 @@ import threading
 
 import pytest
 
-from perf_history.measure import cards as pool
-from perf_history.measure.devices import cuda, nvml
+from perf_history.measure.devices import pool
+from perf_history.measure.devices.cuda import device as cuda
+from perf_history.measure.devices.cuda import nvml
 from tests.fleet import doubles
 from tests.fleet.doubles import HEAT, POWER_CAP
 from tests.support import toy
@@ -25,7 +26,7 @@ def host(cards, monkeypatch):
     for module in (cuda, nvml):
         monkeypatch.setattr(module, "pynvml", double)
     monkeypatch.setattr(nvml, "_FADING_S", 0.1)
-    monkeypatch.setattr(pool, "_HINDERED_POLL_S", 0.02)
+    monkeypatch.setattr(pool, "_DISTURBED_POLL_S", 0.02)
     monkeypatch.setenv("NVML_DOUBLE", str(cards.folder))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     return cards
@@ -69,14 +70,14 @@ def test_the_visible_cards_of_one_model_are_used(host, monkeypatch, visible, mos
 )
 def test_what_counts_as_a_hindrance(host, state, reason):
     host.set(0, **state)
-    assert pool.hindrance(cuda.CudaDevice()) == reason
+    assert pool.disturbance_of(cuda.CudaDevice()) == reason
 
 
 def test_the_tail_of_our_own_work_is_not_another_user(host, monkeypatch):
     monkeypatch.setattr(nvml, "_FADING_S", 60)
     host.set(0, busy_percent=100)
     threading.Timer(0.1, host.set, [0]).start()
-    assert pool.hindrance(cuda.CudaDevice()) is None
+    assert pool.disturbance_of(cuda.CudaDevice()) is None
 
 
 def test_a_busy_card_is_waited_for_once_and_then_used(host):

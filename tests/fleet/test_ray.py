@@ -12,10 +12,10 @@ import time
 import psutil
 import pytest
 
-from tests.faults.killing import ALL_FAULTS
 from tests.fleet import doubles
 from tests.fleet.ray_cluster import loopback_cluster
 from tests.support import toy
+from tests.workflows.faults.killing import ALL_FAULTS
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs the extra `ray`")
 slow = pytest.mark.skipif(not ALL_FAULTS, reason="starts another cluster; set PERF_HISTORY_ALL_FAULTS=1")
@@ -77,7 +77,7 @@ def test_each_job_gets_one_card_and_a_node_of_another_model_is_left_out(reposito
     others.set(0, 1, model="Other")
     cluster.add_node("head", cards.env("0,1"), num_gpus=2)
     with start_run(repository, cluster, *commits) as run:
-        # The first node alone can answer the survey.
+        # The first node alone can answer the list_suite.
         assert "through Ray" in run.stderr.readline()
         cluster.add_node("second", others.env("0,1"), num_gpus=2)
         said = run.communicate(timeout=600)[1]

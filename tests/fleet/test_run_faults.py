@@ -9,14 +9,14 @@ from pathlib import Path
 import psutil
 import pytest
 
-from perf_history.measure import janitor
-from perf_history.measure.scratch import open_scratch
+from perf_history.measure.processes import janitor
+from perf_history.measure.processes.scratch import open_scratch
 from perf_history.store.folder import Store
-from tests.faults import killing, scenes
-from tests.faults.disk import small_disk
 from tests.fleet import doubles
 from tests.support import toy
 from tests.support.repository import ScratchRepository
+from tests.workflows.faults import killing, scenarios
+from tests.workflows.faults.disk import small_disk
 
 COMMITS = 4
 # Like a compiler, the benchmark needs temporary space and starts a process, which it leaves running.
@@ -27,7 +27,7 @@ WORK = (
 
 
 @dataclass
-class Scene:
+class Scenario:
     """A project whose first commit is measured. All that `run` writes goes under `output`."""
 
     root: Path
@@ -43,13 +43,13 @@ class Scene:
 
     def copied_to(self, folder):
         root = shutil.copytree(self.root, folder / "project")
-        return Scene(root, root / "output", self.commits, {**self.env, "TMPDIR": str(root / "output/tmp")})
+        return Scenario(root, root / "output", self.commits, {**self.env, "TMPDIR": str(root / "output/tmp")})
 
     def stored(self):
-        return [round(value) - 1000 for value in scenes.values(Store(self.output / "store"))]
+        return [round(value) - 1000 for value in scenarios.values(Store(self.output / "store"))]
 
     def processes(self):
-        """Those that were started with this scene's environment."""
+        """Those that were started with this scenario's environment."""
         marked = psutil.process_iter(["environ", "status"])
         return [
             process
@@ -79,7 +79,7 @@ class Scene:
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("scene")
+    folder = tmp_path_factory.mktemp("scenario")
     repository = ScratchRepository(folder / "project")
     commits = doubles.numbered_commits(repository, folder / "log", COMMITS, seconds=0.05, before=WORK)
     repository.write(toy.config({"results_dir": "output/results"}, store="output/store"))
@@ -88,22 +88,22 @@ def original(tmp_path_factory):
     (repository.root / "output/tmp").mkdir(parents=True)
     env = {**cards.env("0"), "PERF_HISTORY_LOCK_DIR": str(folder)}
     repository.perf_history("run", commits[0], "--rounds", "1", env=env)
-    return Scene(repository.root, repository.root / "output", commits, env)
+    return Scenario(repository.root, repository.root / "output", commits, env)
 
 
 @pytest.fixture(scope="module", params=["0", "0,1"], ids=["one card", "two cards"])
 def rehearsed(request, original, tmp_path_factory):
-    """The scene, and the steps that `run` takes when nothing disturbs it."""
-    scene = original.copied_to(tmp_path_factory.mktemp("rehearsal"))
-    scene.env["CUDA_VISIBLE_DEVICES"] = request.param
-    steps = finish(scene).steps
-    return Scene(original.root, original.output, original.commits, scene.env), steps
+    """The scenario, and the steps that `run` takes when nothing disturbs it."""
+    scenario = original.copied_to(tmp_path_factory.mktemp("rehearsal"))
+    scenario.env["CUDA_VISIBLE_DEVICES"] = request.param
+    steps = finish(scenario).steps
+    return Scenario(original.root, original.output, original.commits, scenario.env), steps
 
 
-def finish(scene):
-    done = scene.run()
+def finish(scenario):
+    done = scenario.run()
     assert done.exit_code == 0, done.stderr
-    scene.check_finished(done.stderr)
+    scenario.check_finished(done.stderr)
     return done
 
 
@@ -116,46 +116,46 @@ def test_a_killed_run_loses_nothing_frees_its_cards_and_is_finished_by_the_next(
 
     # A delay after one of the last steps may outlast the command.
     for attempt, delay_s in enumerate([moment.delay_s, 0]):
-        scene = original.copied_to(tmp_path / str(attempt))
-        done = scene.run(kill_at=replace(moment, step=varied[moment.step], delay_s=delay_s))
+        scenario = original.copied_to(tmp_path / str(attempt))
+        done = scenario.run(kill_at=replace(moment, step=varied[moment.step], delay_s=delay_s))
         if done.exit_code:
             break
 
     assert done.was_killed, done
-    scene.check_meanwhile(done.stderr)
-    finish(scene)
+    scenario.check_meanwhile(done.stderr)
+    finish(scenario)
 
 
 @pytest.mark.parametrize("rehearsed", ["0"], indirect=True, ids=["one card"])  # whose steps have a fixed order
 def test_a_commit_that_was_stored_just_before_the_kill_still_reaches_asv(rehearsed, tmp_path):
     original, steps = rehearsed
-    scene = original.copied_to(tmp_path)
+    scenario = original.copied_to(tmp_path)
     exporting = next(at for at, (_, what) in enumerate(steps) if "results/.perf-history.lock" in what)
 
-    scene.run(kill_at=killing.Moment(exporting))
+    scenario.run(kill_at=killing.Moment(exporting))
 
-    assert (scene.stored(), len(list(scene.output.glob("results/*/*-host.json")))) == ([0, 1], 1)
-    finish(scene)
+    assert (scenario.stored(), len(list(scenario.output.glob("results/*/*-host.json")))) == ([0, 1], 1)
+    finish(scenario)
 
 
 @pytest.mark.parametrize("free_kib", [0, 4, 40, 120, 200, 300, 400, 500, 600] if killing.ALL_FAULTS else [400])
 def test_a_full_disk_is_named_and_is_not_stored_as_the_commits_failure(original, free_kib, tmp_path):
-    scene = original.copied_to(tmp_path)
-    shutil.move(scene.output, tmp_path / "before")
-    with small_disk(scene.output) as disk:
+    scenario = original.copied_to(tmp_path)
+    shutil.move(scenario.output, tmp_path / "before")
+    with small_disk(scenario.output) as disk:
         if not disk.entry:
             pytest.skip("needs a mount namespace")
-        scene.output = shutil.copytree(tmp_path / "before", disk.view, dirs_exist_ok=True)
+        scenario.output = shutil.copytree(tmp_path / "before", disk.view, dirs_exist_ok=True)
 
-        done = disk.run("run", "--rounds", "1", cwd=scene.root, free_bytes=free_kib * 1024, env=scene.env)
+        done = disk.run("run", "--rounds", "1", cwd=scenario.root, free_bytes=free_kib * 1024, env=scenario.env)
 
         if done.returncode or free_kib <= 400:
             assert done.returncode == 2, done.stderr
             assert "No space left" in done.stderr or "disk is full" in done.stderr, done.stderr
-        scene.check_meanwhile(done.stderr)
-        done = disk.run("run", "--rounds", "1", cwd=scene.root, env=scene.env)
+        scenario.check_meanwhile(done.stderr)
+        done = disk.run("run", "--rounds", "1", cwd=scenario.root, env=scenario.env)
         assert done.returncode == 0, done.stderr
-        scene.check_finished(done.stderr)
+        scenario.check_finished(done.stderr)
 
 
 def test_a_checkout_whose_janitor_died_too_is_removed_by_the_next_command(tmp_path, monkeypatch):

@@ -1,7 +1,7 @@
 import pytest
 
-from perf_history.errors import UserError
-from perf_history.workflows.shard import Shard
+from perf_history.fleet.shard import Shard
+from perf_history.system.errors import UserError
 from tests.fleet import doubles
 
 

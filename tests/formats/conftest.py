@@ -1,12 +1,12 @@
 import json
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 
 import perf_history
 from perf_history.cli.main import main
+from tests.support.places import SHARED
 
 
 @dataclass
@@ -58,7 +58,7 @@ def cli(tmp_path, monkeypatch, capsys):
 
 @pytest.fixture(scope="session")
 def real_data():
-    folder = Path(__file__).resolve().parents[3] / "shared" / "data"
+    folder = SHARED / "data"
     if not folder.is_dir():
         pytest.skip("other projects' result files are not part of this repository, and ../shared/data is absent")
     return folder

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from perf_history.errors import UserError
 from perf_history.formats.jsonl import jsonl_case
 from perf_history.store.folder import Store
+from perf_history.system.errors import UserError
 from perf_history.workflows.exchange import read_result_file
 from tests.support.results import stored_row
 

@@ -9,14 +9,14 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from perf_history.errors import UserError
 from perf_history.formats.numbers import NumberStyle
-from perf_history.selection import Selection
+from perf_history.model.selection import Selection
+from perf_history.project.workspace import Workspace
 from perf_history.store.folder import Store
+from perf_history.system.errors import UserError
 from perf_history.workflows.exchange import read_result_file
-from perf_history.workflows.exporting import export_rows
-from perf_history.workflows.importing import import_paths
-from perf_history.workflows.project import Project
+from perf_history.workflows.export import export_rows
+from perf_history.workflows.import_ import import_paths
 from tests.formats.test_benchmark_tools import google_benchmark, nvbench, nvbench_state, pytest_benchmark
 from tests.formats.test_csv import CLEAN
 from tests.formats.test_jsonl import ENTRY, LINE
@@ -86,7 +86,7 @@ def test_every_export_reads_back(tmp_path_factory, format_name, stored):
     folder = tmp_path_factory.mktemp("round-trip")
     project = project_in(folder / "project")
     project.store.add(stored)
-    fresh = Project(project.settings, Store(folder / "fresh"), takes_in_asv_results=False)
+    fresh = Workspace(project.settings, Store(folder / "fresh"), takes_in_asv_results=False)
     out = folder / "out"
 
     assert export_rows(project, format_name, out, [], None, Selection()).problems == []

@@ -5,8 +5,8 @@ import itertools
 
 import pytest
 
-from perf_history.measure.devices.cuda import CudaDevice
-from perf_history.measure.devices.npu import NpuDevice
+from perf_history.measure.devices.cuda.device import CudaDevice
+from perf_history.measure.devices.npu.device import NpuDevice
 
 _BINDING_VARIABLES = ("ASCEND_RT_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
 

@@ -5,7 +5,7 @@ import math
 
 import pytest
 
-from perf_history.atomic import write_text
+from perf_history.system.atomic import write_text
 from tests.framework.cards import visible_cards
 from tests.framework.devices import card_kind, torch_sees
 from tests.framework.selection import deselect

@@ -10,10 +10,10 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from perf_history.errors import UserError
 from perf_history.settings import read_settings
 from perf_history.starter import origins
-from perf_history.workflows.starting import start_project
+from perf_history.system.errors import UserError
+from perf_history.workflows.init import start_project
 from tests.support.actions import command_on_path
 
 ROOT = Path(__file__).parents[2]

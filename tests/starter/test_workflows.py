@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 import perf_history
+from perf_history.project.workspace import Workspace
 from perf_history.store.folder import Store
-from perf_history.workflows.project import Project
-from perf_history.workflows.starting import start_project
-from perf_history.workflows.syncing import sync_store
+from perf_history.workflows.init import start_project
+from perf_history.workflows.sync import sync_store
 from tests.support import toy
 from tests.support.actions import run_job
 from tests.support.sharing import BRANCH, add_run, bare_repository, files_on, git
@@ -41,7 +41,7 @@ def commits_on(origin, folder):
 @pytest.mark.parametrize("workflow", [ROOT / ".github/workflows/history.yml", ".github/workflows/perf-history.yml"])
 def test_a_wiped_runner_goes_on_where_the_last_one_stopped(repository, origin, tmp_path, workflow):
     repository.perf_history("run", "main~1")
-    sync_store(Project.open(None, None), "origin", BRANCH)
+    sync_store(Workspace.open(None, None), "origin", BRANCH)
     first = repository.git("rev-parse", "main~1")
     repository.commit("Break mul", toy.library(mul=None))
     repository.git("push", "origin", "main")

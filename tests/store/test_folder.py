@@ -10,10 +10,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import perf_history
-from perf_history.errors import UserError
 from perf_history.store import bundles, parquet
 from perf_history.store.folder import Store
 from perf_history.store.schema import ARROW_SCHEMA, FORMAT_VERSION_KEY, Row
+from perf_history.system.errors import UserError
 from tests.support.results import START, commit_hash, stored_row
 
 

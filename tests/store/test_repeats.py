@@ -5,11 +5,11 @@ from datetime import timedelta
 
 import pytest
 
-from perf_history.selection import Selection
+from perf_history.model.selection import Selection
+from perf_history.project.asv_results import export_to_asv, take_in_asv_results
 from perf_history.store import bundles
-from perf_history.workflows.asv_view import export_to_asv, take_in_asv_results
-from perf_history.workflows.exporting import export_rows
-from perf_history.workflows.importing import import_paths
+from perf_history.workflows.export import export_rows
+from perf_history.workflows.import_ import import_paths
 from tests.support.results import BENCHMARK, START, ResultsFolder, commit_hash, outcomes, project_in, stored_row
 
 SMALL, LARGE = '{"hidden": 2048}', '{"hidden": 4096}'

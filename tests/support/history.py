@@ -7,10 +7,10 @@ from itertools import count
 
 import numpy as np
 
-from perf_history.params import encode_params
+from perf_history.model.case import encode_params
+from perf_history.project.history import current_alerts, triage_path
+from perf_history.project.workspace import Workspace
 from perf_history.store.schema import Row
-from perf_history.workflows.history import current_alerts, triage_path
-from perf_history.workflows.project import Project
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
 BENCHMARK = "ops.Gate.track_time"
@@ -38,7 +38,7 @@ class MadeUpHistory:
 
     @property
     def project(self):
-        return Project.open(self.root / "asv.conf.json", None)
+        return Workspace.open(self.root / "asv.conf.json", None)
 
     @property
     def triage(self):

@@ -3,9 +3,9 @@
 import json
 from datetime import UTC, datetime, timedelta
 
-from perf_history.params import encode_params
+from perf_history.model.case import encode_params
+from perf_history.project.workspace import Workspace
 from perf_history.store.schema import Row
-from perf_history.workflows.project import Project
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 BENCHMARK = "ops.Gate.time_fwd"
@@ -37,7 +37,7 @@ def stored_row(number=0, params=None, **columns):
 def project_in(folder, **config):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "asv.conf.json").write_text(json.dumps({"version": 1, "project": "demo", "repo": ".", **config}))
-    return Project.open(folder / "asv.conf.json", None)
+    return Workspace.open(folder / "asv.conf.json", None)
 
 
 def outcomes(frame):

@@ -5,7 +5,7 @@ last commit one shape fails. An A100 is three times slower, and lacks that commi
 sparse grid.
 """
 
-from perf_history.workflows.history_commands import Query, build_report
+from perf_history.workflows.alerts import Query, build_report
 
 GATE, PRODUCT = "ops.Gate.track_latency", "ops.Product.track_latency"
 COMMITS, UPGRADE_AT, STEP_AT, FAILS_AT = 40, 15, 30, 39

@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from perf_history.formats.asv.catalog import Catalog, checked_axes
+from perf_history.formats.asv.catalog import BenchmarkList, checked_axes
 from perf_history.formats.source import BadInputError
-from perf_history.limits import SECONDS
-from perf_history.store import tables, units
+from perf_history.model import units
+from perf_history.model.limits import SECONDS
+from perf_history.store import tables
 
 MAX_CASES_PER_FILE = 1_000_000
 _SAMPLES = pa.list_(pa.float64())
@@ -65,7 +66,7 @@ class _Layout(NamedTuple):
 class CaseIndex:
     """Numbers the cases of a tree. `catalog` is None where `benchmarks.json` is damaged."""
 
-    def __init__(self, catalog: Catalog | None) -> None:
+    def __init__(self, catalog: BenchmarkList | None) -> None:
         self.catalog = catalog
         self.cases: list[_Case] = []
         self._numbers: dict[tuple[str, str], range] = {}
@@ -97,7 +98,7 @@ class CaseIndex:
     def _numbers_of(self, benchmark: str, axes: list[list[str]]) -> range:
         key = (benchmark, json.dumps(axes))
         if key not in self._numbers:
-            catalog = self.catalog or Catalog({})
+            catalog = self.catalog or BenchmarkList({})
             unit = catalog.unit(benchmark)
             if self.catalog is None and (axes or unit == units.UNKNOWN_UNIT):
                 # Stored files never change, so a guessed name would stay.

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from perf_history.formats.source import BadInputError, Source
-from perf_history.params import decode_repr, encode_params
-from perf_history.store.units import unit_from_name
+from perf_history.model.case import decode_repr, encode_params
+from perf_history.model.units import unit_from_name
 
 CATALOG_FILE = "benchmarks.json"
 MAX_CASES_PER_BENCHMARK = 100_000
@@ -48,12 +48,12 @@ class Grid:
         return Grid(self.names, axes)
 
 
-class Catalog:
+class BenchmarkList:
     def __init__(self, descriptions: Mapping[str, Any]) -> None:
         self.descriptions = {name: entry for name, entry in descriptions.items() if isinstance(entry, dict)}
 
     @classmethod
-    def read(cls, results_dir: Path) -> "Catalog":
+    def read(cls, results_dir: Path) -> "BenchmarkList":
         path = results_dir / CATALOG_FILE
         document = Source(path).document if path.exists() else {}
         if not isinstance(document, dict):

@@ -8,9 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from perf_history.formats.asv.blocks import MAX_CASES_PER_FILE, Block, CaseIndex, Header, make_block, to_table
-from perf_history.formats.asv.catalog import CATALOG_FILE, Catalog
+from perf_history.formats.asv.catalog import CATALOG_FILE, BenchmarkList
 from perf_history.formats.asv.document import MACHINE_FILE, current_document, is_result_document, mapping_at
-from perf_history.formats.source import BadInputError, Findings, Source
+from perf_history.formats.source import BadInputError, ReadLog, Source
 
 # Rows held at once, which bounds memory whatever the size of the tree.
 _BATCH_ROWS = 250_000
@@ -23,9 +23,9 @@ def recognises(source: Source) -> bool:
     return is_result_document(source.document)
 
 
-def read(source: Source, findings: Findings) -> pa.Table:
+def read(source: Source, log: ReadLog) -> pa.Table:
     """One result file, with the `benchmarks.json` of the tree that it lies in."""
-    reader = TreeReader(source.path.resolve().parent.parent, findings, findings.likely_machine)
+    reader = TreeReader(source.path.resolve().parent.parent, log, log.likely_machine)
     return to_table(reader.blocks(source), reader.cases)
 
 
@@ -42,19 +42,19 @@ def result_files(folder: Path) -> list[Path]:
 
 
 class TreeReader:
-    def __init__(self, results_dir: Path, findings: Findings, machine: str | None = None) -> None:
+    def __init__(self, results_dir: Path, log: ReadLog, machine: str | None = None) -> None:
         """`machine` is for results that name none; without it, they get the name of their folder."""
         self._default_machine = machine
-        self._findings = findings
+        self._log = log
         self._machines: dict[Path, str | None] = {}
         self.incomplete: set[Path] = set()
         self.files_read = 0
         try:
-            self.cases = CaseIndex(Catalog.read(results_dir))
+            self.cases = CaseIndex(BenchmarkList.read(results_dir))
         except BadInputError as error:
             self.cases = CaseIndex(None)
             consequence = "Until then, benchmarks whose parameter names or unit it holds are left out"
-            findings.problem(results_dir / CATALOG_FILE, f"{error}. {consequence}")
+            log.problem(results_dir / CATALOG_FILE, f"{error}. {consequence}")
 
     def tables(self, paths: Iterable[Path]) -> Iterator[pa.Table]:
         """The files' rows, in batches. Files that could not be read whole are added to `incomplete`."""
@@ -93,7 +93,7 @@ class TreeReader:
                     document = Source(folder / MACHINE_FILE).document
                     self._machines[folder] = _text(document.get("machine")) if isinstance(document, dict) else None
             except BadInputError as error:
-                self._findings.problem(folder / MACHINE_FILE, f"{error}. The results beside it were read")
+                self._log.problem(folder / MACHINE_FILE, f"{error}. The results beside it were read")
         return self._machines[folder]
 
     def _readable_benchmarks(self, header: Header, document: dict[str, Any], path: Path) -> Iterator[Block]:
@@ -131,7 +131,7 @@ class TreeReader:
 
     def _report(self, path: Path, cause: object) -> None:
         self.incomplete.add(path)
-        self._findings.problem(path, cause)
+        self._log.problem(path, cause)
 
 
 def _text(value: Any) -> str | None:

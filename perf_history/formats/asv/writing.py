@@ -13,8 +13,7 @@ from typing import Any
 from asv_runner.statistics import compute_stats
 from filelock import FileLock
 
-from perf_history import atomic
-from perf_history.formats.asv.catalog import CATALOG_FILE, Catalog, Grid, checked_axes
+from perf_history.formats.asv.catalog import CATALOG_FILE, BenchmarkList, Grid, checked_axes
 from perf_history.formats.asv.document import (
     CASE_COLUMNS,
     MACHINE_FILE,
@@ -23,9 +22,10 @@ from perf_history.formats.asv.document import (
     current_document,
 )
 from perf_history.formats.records import Record, representative
-from perf_history.formats.source import BadInputError, Findings, Source
-from perf_history.limits import SECONDS
-from perf_history.store import units
+from perf_history.formats.source import BadInputError, ReadLog, Source
+from perf_history.model import units
+from perf_history.model.limits import SECONDS
+from perf_history.system import atomic
 
 _CATALOG_FORMAT = 2
 _MACHINE_FORMAT = 1
@@ -47,10 +47,10 @@ def locked(results_dir: Path) -> FileLock:
 class TreeWriter:
     """Call `describe`, then `write` for each result file, while the folder is `locked`."""
 
-    def __init__(self, results_dir: Path, findings: Findings) -> None:
+    def __init__(self, results_dir: Path, log: ReadLog) -> None:
         self._results_dir = results_dir
-        self._findings = findings
-        self._before = self._catalog = Catalog.read(results_dir)
+        self._log = log
+        self._before = self._catalog = BenchmarkList.read(results_dir)
         self._listed: dict[str, tuple[Grid, list[str]]] = {}
         self._left_out: set[str] = set()
         self.written = 0
@@ -58,7 +58,7 @@ class TreeWriter:
     def describe(self, cases: Iterable[Record], discovered: Sequence[Mapping[str, Any]] = ()) -> None:
         """Lists asv's `discovered` benchmarks, and whatever else the `cases`, oldest first, belong to."""
         given = {benchmark["name"]: dict(benchmark) for benchmark in discovered}
-        self._catalog = Catalog({**self._before.descriptions, **given})
+        self._catalog = BenchmarkList({**self._before.descriptions, **given})
         for name, rows in _grouped(cases, "benchmark").items():
             if name not in given:
                 try:
@@ -124,11 +124,11 @@ class TreeWriter:
                 if not all(isinstance(entry, list) for entry in document["results"].values()):
                     raise BadInputError("a benchmark's row is not a list")
             except BadInputError as error:
-                self._findings.problem(path, f"{error}. Nothing was merged into it")
+                self._log.problem(path, f"{error}. Nothing was merged into it")
                 return path, None
             if document["commit_hash"] == commit:
                 return path, document
-        self._findings.problem(path, f"it holds another commit than {commit}. Nothing was merged into it")
+        self._log.problem(path, f"it holds another commit than {commit}. Nothing was merged into it")
         return path, None
 
     def _merged(self, name: str, entry: dict[str, Any], rows: list[Record]) -> dict[str, Any]:
@@ -179,7 +179,7 @@ class TreeWriter:
     def _leave_out(self, name: str, cause: object) -> None:
         if name not in self._left_out:
             self._left_out.add(name)
-            self._findings.problem(self._results_dir, f"asv cannot hold all of {name}: {cause}")
+            self._log.problem(self._results_dir, f"asv cannot hold all of {name}: {cause}")
 
 
 def _new_document(row: Record, name_env: bool) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from perf_history.formats.csv import writing
 from perf_history.formats.source import MAX_LINE_CHARACTERS, BadInputError, Source
-from perf_history.store import tables, units
+from perf_history.model import units
+from perf_history.store import tables
 
 MAX_COLUMNS = 1000
 _DELIMITERS = ",;\t|"

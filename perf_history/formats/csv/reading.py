@@ -16,9 +16,10 @@ from perf_history.formats.csv.header import Header, find_header
 from perf_history.formats.dates import day_comes_first, parse_date
 from perf_history.formats.numbers import NumberStyle, finite_float, whole_number
 from perf_history.formats.records import Record
-from perf_history.formats.source import BadInputError, Findings, Source, parse_json
-from perf_history.params import decode_repr
-from perf_history.store import tables, units
+from perf_history.formats.source import BadInputError, ReadLog, Source, parse_json
+from perf_history.model import units
+from perf_history.model.case import decode_repr
+from perf_history.store import tables
 
 _DATES = ("commit_date", "measured_at")
 _NUMBERS = ("bytes_moved", "flops", "ceiling_gbs", "ceiling_tflops", "host_cost_s", "peak_memory_bytes")
@@ -50,14 +51,14 @@ def recognises(source: Source) -> bool:
     return not re.match(r'\{|\[\s*($|[\[\]{"\d])', source.head)
 
 
-def read(source: Source, findings: Findings) -> pa.Table:
+def read(source: Source, log: ReadLog) -> pa.Table:
     header = find_header(source)
     if header.parameters:
-        findings.notes.append(f"{source.path}: read as parameters: {', '.join(header.parameters)}.")
+        log.notes.append(f"{source.path}: read as parameters: {', '.join(header.parameters)}.")
     if header.ignored:
-        findings.notes.append(f"{source.path}: columns not read: {', '.join(header.ignored)}.")
+        log.notes.append(f"{source.path}: columns not read: {', '.join(header.ignored)}.")
     sample = [row for _, row in itertools.islice(_rows(source, header), _ROWS_SAMPLED) if isinstance(row, list)]
-    return records.table_of(source.path, _rows(source, header), _Sheet(header, sample).record, findings)
+    return records.table_of(source.path, _rows(source, header), _Sheet(header, sample).record, log)
 
 
 def _rows(source: Source, header: Header) -> Iterator[tuple[str, list[str] | csv.Error]]:

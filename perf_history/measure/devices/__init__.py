@@ -5,13 +5,13 @@ import os
 import shutil
 import sys
 
-from perf_history.errors import UserError
-from perf_history.measure.devices import npu_smi
 from perf_history.measure.devices.base import Device
 from perf_history.measure.devices.cpu import CpuDevice
-from perf_history.measure.devices.cuda import CudaDevice
-from perf_history.measure.devices.npu import NpuDevice
-from perf_history.measure.toolchain import package_version
+from perf_history.measure.devices.cuda.device import CudaDevice
+from perf_history.measure.devices.npu import npu_smi
+from perf_history.measure.devices.npu.device import NpuDevice
+from perf_history.measure.devices.toolchain import package_version
+from perf_history.system.errors import UserError
 
 DEVICE_VARIABLE = "PERF_HISTORY_DEVICE"
 # In order of preference.

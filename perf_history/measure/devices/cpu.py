@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from perf_history.measure.devices.base import NO_OTHER_BACKENDS, Call, Device, wall_seconds
-from perf_history.measure.toolchain import compiler_version
+from perf_history.measure.devices.toolchain import compiler_version
 
 if TYPE_CHECKING:
     import torch

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from perf_history.errors import UserError
 from perf_history.measure.devices.base import Device
+from perf_history.system.errors import UserError
 
 # A file of this name declares everything in and below its folder to be a test's throwaway.
 THROWAWAY_MARK = "PERF-HISTORY-THROWAWAY"

@@ -3,14 +3,14 @@
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 
-from perf_history.analysis.alerts import Alert
-from perf_history.analysis.changes import Change
-from perf_history.report import alerts_wording as wording
+from perf_history.analysis.history.alerts import Alert
+from perf_history.analysis.history.changes import Change
+from perf_history.model.selection import expression_for
+from perf_history.report.alerts import wording
 from perf_history.report.kernel_diff import kernel_diff
 from perf_history.report.site import packing
+from perf_history.report.site.contents import Contents, case_label
 from perf_history.report.site.packing import Document
-from perf_history.report.site.sheets import Contents, case_label
-from perf_history.selection import expression_for
 
 _MOST_DIFFS = 8
 _MOST_DIFF_LINES = 400
@@ -78,7 +78,7 @@ def alert_document(
 
 def _case_record(contents: Contents, case: Change) -> Document:
     return {
-        "sheet": contents.sheet_of[case.series.key].number,
+        "sheet": contents.view_of[case.series.key].number,
         "key": case.params,
         "label": case_label(case.params),
         "previous": case.span.previous,
@@ -112,7 +112,7 @@ def _kernel_diffs(
             diffs.append(
                 {
                     "files": [kernel_files.get(name) for name in hashes],
-                    "sheet": contents.sheet_of[cases[0].series.key].number,
+                    "sheet": contents.view_of[cases[0].series.key].number,
                     "label": case_label(cases[0].params),
                     "cases": len(cases),
                     "lines": diff.lines[2:],

@@ -9,17 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from perf_history.analysis.alerts import Alert
-from perf_history.analysis.history import UNKNOWN, History
-from perf_history.errors import UserError
+from perf_history.analysis.history.alerts import Alert
+from perf_history.analysis.history.series import UNKNOWN, History
 from perf_history.report.site import folder, packing
 from perf_history.report.site.alert_data import alert_document, alerts_document
 from perf_history.report.site.compare_data import commits_document, compare_documents
-from perf_history.report.site.operator_data import sheet_document
+from perf_history.report.site.contents import Contents
+from perf_history.report.site.operator_data import view_document
 from perf_history.report.site.overview_data import catalog_document
 from perf_history.report.site.packing import Document
-from perf_history.report.site.sheets import Contents
 from perf_history.report.site.templating import front_files
+from perf_history.system.errors import UserError
 
 _STATIC = Path(__file__).parent / "static"
 # Scripts run in this order: the parts that pages share, the pages, and last the one that starts them.
@@ -99,6 +99,6 @@ def _documents(
     yield "alerts", alerts_document(contents)
     for alert in contents.alerts:
         yield f"alert-{alert.id}", alert_document(contents, alert, about.kernel_source, about.options, kernel_files)
-    for sheet in contents.sheets:
-        yield f"sheet-{sheet.number}", sheet_document(contents, sheet, kernel_files)
+    for view in contents.views:
+        yield f"sheet-{view.number}", view_document(contents, view, kernel_files)
     yield from compare_documents(contents, off_branch)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from perf_history.analysis.history import UNKNOWN, History, Series, codes_of
-from perf_history.analysis.noise import Floats, Indices
-from perf_history.limits import SECONDS
+from perf_history.analysis.history.series import UNKNOWN, History, Series, codes_of
+from perf_history.analysis.steps.noise import Floats, Indices
+from perf_history.model.limits import SECONDS
 
 CEILINGS = ("ceiling_gbs", "ceiling_tflops")
 NUMBERS = ("bytes_moved", "flops", *CEILINGS, "host_cost_s", "peak_memory_bytes")
@@ -27,7 +27,7 @@ class Work(NamedTuple):
 
 
 class Columns:
-    """The stored columns as plain arrays: a site has thousands of sheets, and pandas is slow to ask."""
+    """The stored columns as plain arrays: a site has thousands of views, and pandas is slow to ask."""
 
     def __init__(self, history: History) -> None:
         self._history = history

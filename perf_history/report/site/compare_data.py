@@ -1,15 +1,14 @@
-"""The data of the Compare page: the same values as in the sheets, but by commit, so that two commits load quickly."""
+"""The data of the Compare page: the same values as in the views, but by commit, so that two commits load quickly."""
 
 from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
 
-from perf_history.analysis.history import History, codes_of
-from perf_history.analysis.noise import Indices
+from perf_history.analysis.history.series import History, codes_of
+from perf_history.analysis.steps.noise import Indices
 from perf_history.report.site import packing
-from perf_history.report.site.packing import Document
-from perf_history.report.site.sheets import (
+from perf_history.report.site.contents import (
     Contents,
     Track,
     case_label,
@@ -18,6 +17,7 @@ from perf_history.report.site.sheets import (
     points_of,
     tracks_of,
 )
+from perf_history.report.site.packing import Document
 
 _VALUES_IN_A_BLOCK = 20_000
 # The page says where these differ, which takes their codes alone.

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from perf_history.errors import UserError
+from perf_history.system.errors import UserError
 
 PAGE, FEED, BADGE = "index.html", "alerts.atom", "badge.svg"
 _SIGNATURES = {

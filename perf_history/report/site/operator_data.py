@@ -1,4 +1,4 @@
-"""The data of an operator's page: every point of one sheet."""
+"""The data of an operator's page: every point of one view."""
 
 import json
 from collections import defaultdict
@@ -6,25 +6,25 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from perf_history.analysis.bands import noise_bands
-from perf_history.analysis.causes import versions_in
-from perf_history.analysis.history import UNKNOWN, Series
-from perf_history.analysis.noise import Indices
-from perf_history.params import describe_value
-from perf_history.report.alerts_wording import short
+from perf_history.analysis.history.bands import noise_bands
+from perf_history.analysis.history.causes import versions_in
+from perf_history.analysis.history.series import UNKNOWN, Series
+from perf_history.analysis.steps.noise import Indices
+from perf_history.model.case import describe_value
+from perf_history.report.alerts.wording import short
 from perf_history.report.site import packing
 from perf_history.report.site.alert_data import alert_summary
 from perf_history.report.site.columns import CEILINGS, Work
+from perf_history.report.site.contents import BenchmarkView, Contents, owners_of, points_of
 from perf_history.report.site.packing import Document
-from perf_history.report.site.sheets import Contents, Sheet, owners_of, points_of
 
 _SETUP_NAMES = {"method": "timing method", "benchmark_version": "benchmark version"}
 
 
-def sheet_document(contents: Contents, sheet: Sheet, kernel_files: dict[str, str]) -> Document:
+def view_document(contents: Contents, view: BenchmarkView, kernel_files: dict[str, str]) -> Document:
     """Its columns run over the points of all series, one series after the other."""
     history, columns = contents.history, contents.columns
-    points = points_of(sheet.series)
+    points = points_of(view.series)
     rows = history.newest_rows[points]
     packed = {
         "position": packing.indices(history.points.position[points]),
@@ -36,7 +36,7 @@ def sheet_document(contents: Contents, sheet: Sheet, kernel_files: dict[str, str
         },
     }
     numbers = {name: column[rows] for name, column in columns.numbers.items() if name not in Work._fields}
-    if works := [work for series in sheet.series if (work := columns.work(series))]:
+    if works := [work for series in view.series if (work := columns.work(series))]:
         numbers |= dict(zip(Work._fields, map(np.concatenate, zip(*works, strict=True)), strict=True))
     for name, column in numbers.items():
         if not np.isfinite(column).any():
@@ -46,15 +46,15 @@ def sheet_document(contents: Contents, sheet: Sheet, kernel_files: dict[str, str
         else:
             packed[name] = packing.numbers(column, exact=name != "host_cost_s")
 
-    alerts = {alert.id: alert for series in sheet.series for alert, _ in contents.changes[series.key]}
+    alerts = {alert.id: alert for series in view.series for alert, _ in contents.changes[series.key]}
     kernels = packed.get("kernel_hash", {}).get("names", [])
     has_several_runs = np.diff(history.points.row_edges[[points, points + 1]], axis=0)[0] > 1
-    labels = _value_labels(sheet.series)
+    labels = _value_labels(view.series)
     return {
-        "series": [_series_document(contents, series, own) for series, own in zip(sheet.series, labels, strict=True)],
+        "series": [_series_document(contents, series, own) for series, own in zip(view.series, labels, strict=True)],
         "columns": packed,
         "runs": {index: _runs(contents, points[index]) for index in np.flatnonzero(has_several_runs).tolist()},
-        "setupChanges": _setup_changes(contents, sheet, points),
+        "setupChanges": _setup_changes(contents, view, points),
         "alerts": [alert_summary(contents, alert) for alert in alerts.values()],
         "kernelFiles": [(name, kernel_files[name]) for name in kernels if name in kernel_files],
     }
@@ -107,10 +107,10 @@ def _runs(contents: Contents, point: int) -> list[tuple[float | None, str | None
     ]
 
 
-def _setup_changes(contents: Contents, sheet: Sheet, points: Indices) -> list[tuple[int, list[str]]]:
+def _setup_changes(contents: Contents, view: BenchmarkView, points: Indices) -> list[tuple[int, list[str]]]:
     """The commits at which a case was first measured with another toolchain, timing method or benchmark version."""
     history, columns = contents.history, contents.columns
-    owner = owners_of(sheet.series)
+    owner = owners_of(view.series)
     # As for an alert's cause, a point's first run counts: measuring an old commit again moves no upgrade.
     first_rows = history.counted[history.points.row_edges[points]]
     found: dict[int, dict[str, None]] = defaultdict(dict)

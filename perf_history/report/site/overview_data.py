@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from perf_history.analysis.history import Mask, Series
-from perf_history.analysis.noise import Floats, Indices
-from perf_history.params import describe_value
-from perf_history.report import alerts_wording as wording
+from perf_history.analysis.history.series import Mask, Series
+from perf_history.analysis.steps.noise import Floats, Indices
+from perf_history.model.case import describe_value
+from perf_history.report.alerts import wording
 from perf_history.report.site import packing
 from perf_history.report.site.alert_data import alert_summary
+from perf_history.report.site.contents import BenchmarkView, Contents, Track, case_label
+from perf_history.report.site.headline import failing_series, headline_of
 from perf_history.report.site.packing import Document
-from perf_history.report.site.sheets import Contents, Sheet, Track, case_label
-from perf_history.report.site.status import failing_series, status_of
 
 RECENT_COMMITS = 30
 # The first page stays small whatever the store holds.
@@ -33,7 +33,7 @@ _USUAL_GAPS_OF_SILENCE = 3
 
 
 class _Recent(NamedTuple):
-    """The cases that have a value at a sheet's recent commits, with a row of values for each."""
+    """The cases that have a value at a view's recent commits, with a row of values for each."""
 
     series: list[Series]
     values: Floats
@@ -43,20 +43,20 @@ class _Recent(NamedTuple):
 def catalog_document(contents: Contents) -> Document:
     failing = failing_series(contents)
     failing_keys = {series.key for series in failing}
-    search_length = _SEARCH_TEXT_IN_ALL // max(len(contents.sheets), 1)
-    sheets = [
+    search_length = _SEARCH_TEXT_IN_ALL // max(len(contents.views), 1)
+    views = [
         {
-            **_sheet_record(contents, sheet),
-            "failing": sum(series.key in failing_keys for series in sheet.series),
-            "search": _search_text(sheet)[:search_length],
+            **_view_record(contents, view),
+            "failing": sum(series.key in failing_keys for series in view.series),
+            "search": _search_text(view)[:search_length],
         }
-        for sheet in contents.sheets
+        for view in contents.views
     ]
     active = [alert for alert in contents.alerts if alert.is_active]
     return {
-        "status": asdict(status_of(contents)),
+        "status": asdict(headline_of(contents)),
         "tracks": list(_track_records(contents)),
-        "sheets": packing.table(sheets),
+        "sheets": packing.table(views),
         "alerts": [alert_summary(contents, alert) for alert in active[:_MOST_ALERTS]],
         "alertCount": len(contents.alerts),
         "activeCount": len(active),
@@ -98,39 +98,39 @@ def _longest_silence(seconds: Indices) -> int:
     return max(_LEAST_SILENCE, int(_USUAL_GAPS_OF_SILENCE * np.median(gaps) * _DAY) if len(gaps) else 0)
 
 
-def _sheet_record(contents: Contents, sheet: Sheet) -> Document:
+def _view_record(contents: Contents, view: BenchmarkView) -> Document:
     position = contents.history.points.position
-    tails = [position[series.points][-RECENT_COMMITS - 1 :] for series in sheet.series]
+    tails = [position[series.points][-RECENT_COMMITS - 1 :] for series in view.series]
     positions = np.unique(np.concatenate(tails))[-RECENT_COMMITS - 1 :]
     active = {
         alert.id: alert.direction == "faster"
-        for series in sheet.series
+        for series in view.series
         for alert, case in contents.changes[series.key]
         if case.state in ("open", "unconfirmed")
     }
     gains = sum(active.values())
-    recent = _recent(contents, sheet, positions)
-    limits = sheet.series[0].limits
+    recent = _recent(contents, view, positions)
+    limits = view.series[0].limits
     return {
-        "track": sheet.track.number,
-        "benchmark": sheet.benchmark,
-        "unit": sheet.unit,
+        "track": view.track.number,
+        "benchmark": view.benchmark,
+        "unit": view.unit,
         "higherIsBetter": int(limits.higher_is_better),
         "threshold": limits.threshold,
-        "cases": len(sheet.series),
+        "cases": len(view.series),
         "attention": len(active) - gains,
         "gains": gains,
-        "retired": int(positions[-1] < sheet.track.positions[-RECENT_COMMITS:][0]),
+        "retired": int(positions[-1] < view.track.positions[-RECENT_COMMITS:][0]),
         **_trend(recent, limits.higher_is_better),
         "ceiling": _ceiling(contents, recent.series),
     }
 
 
-def _recent(contents: Contents, sheet: Sheet, positions: Indices) -> _Recent:
+def _recent(contents: Contents, view: BenchmarkView, positions: Indices) -> _Recent:
     """A gap takes the case's value before it, or else its first, so that a case coming or going is no step."""
     points = contents.history.points
     present, curves, is_measured = [], [], np.zeros(len(positions), dtype=bool)
-    for series in sheet.series:
+    for series in view.series:
         is_ok = np.isfinite(points.value[series.points])
         is_calm = is_ok & ~contents.is_doubtful[series.points]
         # As for alerts, a busy card's values say little. They stand in only where there is nothing else.
@@ -188,8 +188,8 @@ def _ceiling(contents: Contents, series: list[Series]) -> tuple[float | None, st
     return packing.rounded(share, 4), "matrix" if is_matrix_bound else "copy", case_label(params)[:200]
 
 
-def _search_text(sheet: Sheet) -> str:
-    params = (json.loads(series.key.params) for series in sheet.series)
+def _search_text(view: BenchmarkView) -> str:
+    params = (json.loads(series.key.params) for series in view.series)
     return " ".join(dict.fromkeys(f"{name}={describe_value(value)}" for one in params for name, value in one.items()))
 
 
@@ -197,7 +197,7 @@ def _failing_record(contents: Contents, series: Series) -> Document:
     history = contents.history
     row = history.newest_rows[series.points.stop - 1]
     return {
-        "sheet": contents.sheet_of[series.key].number,
+        "sheet": contents.view_of[series.key].number,
         "key": series.key.params,
         "label": case_label(series.key.params),
         "status": contents.columns.text("status", row),

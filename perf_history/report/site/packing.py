@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perf_history.analysis.noise import Floats, Indices
+from perf_history.analysis.steps.noise import Floats, Indices
 
 Document = dict[str, Any]
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 
-from perf_history.analysis.alerts import Alert
-from perf_history.report import alerts_wording as wording
+from perf_history.analysis.history.alerts import Alert
+from perf_history.report.alerts import wording
+from perf_history.report.site.contents import Contents
 from perf_history.report.site.folder import BADGE, FEED, PAGE
-from perf_history.report.site.sheets import Contents
-from perf_history.report.site.status import status_of
+from perf_history.report.site.headline import headline_of
 from perf_history.report.text import printable
 
 _FEED_ENTRIES = 100
@@ -42,7 +42,7 @@ def front_files(contents: Contents, project: str, assets: str) -> dict[str, str]
         "project": project,
         "assets": assets,
         "wording": wording,
-        "status": status_of(contents),
+        "status": headline_of(contents),
         "newest": None if newest is None else entries[newest],
         "active": [alert for alert in contents.alerts if alert.is_active][:_ALERTS_WITHOUT_SCRIPT],
         "feed": dated,

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from perf_history.errors import ExitCode, UserError
 from perf_history.measure.devices import open_device
+from perf_history.model.selection import Selection
+from perf_history.project.workspace import Workspace
 from perf_history.report.doctor import Area, Check
-from perf_history.selection import Selection
 from perf_history.settings import find_config
 from perf_history.store.folder import Store
+from perf_history.system.errors import ExitCode, UserError
 from perf_history.workflows.doctor import host_checks, project_checks
-from perf_history.workflows.project import Project
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def examine(request: DoctorRequest) -> Iterator[Check]:
         yield Check("configuration", "ok", "there is no asv.conf.json here, so only the store is checked")
     else:
         try:
-            project = Project.open(request.config, request.store, measures=True)
+            project = Workspace.open(request.config, request.store, measures=True)
         except UserError as error:
             yield Check("configuration", "error", str(error))
     if project:

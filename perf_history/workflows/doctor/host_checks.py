@@ -10,12 +10,12 @@ from pathlib import Path
 from filelock import Timeout
 
 from perf_history.measure import naming
-from perf_history.measure.cards import hindrance
 from perf_history.measure.devices import DEVICE_VARIABLE, passed_over
 from perf_history.measure.devices.base import Device, TimingError
-from perf_history.measure.lock import LOCK_FOLDER_VARIABLE, exclusive_use, lock_of
-from perf_history.measure.timer_trial import try_timer
-from perf_history.measure.toolchain import package_version, python_toolchain
+from perf_history.measure.devices.lock import LOCK_FOLDER_VARIABLE, exclusive_use, lock_of
+from perf_history.measure.devices.pool import disturbance_of
+from perf_history.measure.devices.timer_trial import try_timer
+from perf_history.measure.devices.toolchain import package_version, python_toolchain
 from perf_history.report.doctor import Area, Check
 from perf_history.report.text import count, format_value, note
 
@@ -57,7 +57,7 @@ def cards(device: Device, machine_name: str | None, *, is_chosen: bool) -> Itera
         state = _listed(conditions)
         if conditions.get("health", "OK") != "OK":
             yield Check("device", "warning", f"{card.identity()}: {state}. See `npu-smi info -t health`.")
-        elif doubt := hindrance(card):
+        elif doubt := disturbance_of(card):
             yield Check("device", "warning", f"{card.identity()}: {doubt}. Times taken now would be in doubt.")
         else:
             yield Check("device", "ok", f"{card.identity()}: {state}")

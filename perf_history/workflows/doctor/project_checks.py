@@ -4,34 +4,34 @@ import os
 from collections.abc import Iterator
 from contextlib import nullcontext
 
-from perf_history import triage_file
-from perf_history.errors import UserError
 from perf_history.measure.devices.base import Device
 from perf_history.measure.record import Record
 from perf_history.measure.session import Session
-from perf_history.params import CaseId
+from perf_history.model.case import CaseId
+from perf_history.model.selection import Selection
+from perf_history.project import triage_file
+from perf_history.project.history import triage_path
+from perf_history.project.workspace import Workspace
 from perf_history.report.doctor import Check
 from perf_history.report.text import count, format_value
-from perf_history.selection import Selection
 from perf_history.store.folder import Store
 from perf_history.store.verify import verify
+from perf_history.system.errors import UserError
 from perf_history.workflows.doctor.host_checks import free_space
-from perf_history.workflows.history import triage_path
-from perf_history.workflows.measuring import choose_cases, holding_device, measure, open_rig
-from perf_history.workflows.project import Project
+from perf_history.workflows.measuring import choose_cases, holding_device, measure, open_context
 
 # A case may turn out to be skipped only when it runs.
 _MOST_TRIALS = 5
 
 
-def triage(project: Project) -> Iterator[Check]:
+def triage(project: Workspace) -> Iterator[Check]:
     yield Check("configuration", "ok", str(project.settings.path))
     if (path := triage_path(project)).exists():
         triage_file.read_triage(path)
         yield Check("configuration", "ok", str(path))
 
 
-def repository(project: Project) -> Iterator[Check]:
+def repository(project: Workspace) -> Iterator[Check]:
     clone, branch = project.repository(), project.settings.branch
     tip = project.branch_tip(clone)
     if not (commit := clone.find(tip)):
@@ -46,13 +46,13 @@ def repository(project: Project) -> Iterator[Check]:
         yield Check("configuration", "warning", message)
 
 
-def suite(project: Project, device: Device, selection: Selection, times: bool) -> Iterator[Check]:
-    rig = open_rig(project, device.kind, None, most_cards=1, wait_s=0)
-    with holding_device(rig) if times else nullcontext(rig) as rig, rig.session(None) as session:
+def suite(project: Workspace, device: Device, selection: Selection, times: bool) -> Iterator[Check]:
+    context = open_context(project, device.kind, None, most_cards=1, wait_s=0)
+    with holding_device(context) if times else nullcontext(context) as context, context.session(None) as session:
         catalog = session.catalog
         for problem in catalog.problems.values():
             yield Check("suite", "broken", f"{problem}. Mend the suite, or install what it imports.")
-        cases = choose_cases(rig, selection, catalog)
+        cases = choose_cases(context, selection, catalog)
         runnable = [case for case in cases if not catalog.cases[case].skip_reason]
         if runnable:
             yield Check("suite", "ok", f"{count(len(runnable), 'case')} of {len(cases):,} to run on {device.kind}")

@@ -1,0 +1,1 @@
+"""From stored rows to series, and from their steps to alerts."""

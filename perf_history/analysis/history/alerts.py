@@ -1,0 +1,146 @@
+"""Groups the changes of single cases into one alert per commit range and direction."""
+
+import hashlib
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import get_args
+
+import numpy as np
+
+from perf_history.analysis.history.causes import COLUMN_OF, Cause, Difference
+from perf_history.analysis.history.changes import Change, Span, State
+from perf_history.analysis.history.timeline import Timeline
+from perf_history.analysis.history.triage import Direction
+
+
+@dataclass(frozen=True)
+class Alert:
+    commit: str
+    previous_commit: str
+    subject: str
+    span: Span
+    commit_count: int  # after `previous_commit`, up to and including `commit`
+    direction: Direction
+    cases: tuple[Change, ...]  # the largest change first
+
+    @property
+    def id(self) -> str:
+        """Depends on nothing that more history, more cases or another state would alter."""
+        return hashlib.sha256(f"{self.commit} {self.direction}".encode()).hexdigest()[:8]
+
+    @property
+    def state(self) -> State:
+        """That of the case which most needs attention. A borrowed case follows the ones that it leans on."""
+        states = {case.state for case in self.cases if not case.borrowed} or {case.state for case in self.cases}
+        state: State = next(state for state in get_args(State) if state in states)
+        return state
+
+    @property
+    def cause(self) -> Cause:
+        """That of most cases. One edited benchmark does not explain twenty others."""
+        votes = Counter(case.cause for case in self.cases)
+        causes: list[Cause] = [*COLUMN_OF, "unknown"]
+        return max(causes, key=lambda cause: votes[cause])
+
+    @property
+    def differences(self) -> list[Difference]:
+        every = dict.fromkeys(difference for case in self.cases for difference in case.differences)
+        return sorted(every, key=lambda difference: difference.cause != self.cause)
+
+    @property
+    def gradual(self) -> bool:
+        return all(case.gradual for case in self.cases)
+
+    @property
+    def ratio(self) -> float | None:
+        """The geometric mean over the cases, with a rate turned over if there are times among them too."""
+        cases = [case for case in self.cases if case.ratio]
+        only_rates = all(case.series.limits.higher_is_better for case in cases)
+        sizes = [abs(math.log(case.ratio or 1)) for case in cases]
+        sign = 1 if (self.direction == "slower") != only_rates else -1
+        return math.exp(sign * sum(sizes) / len(sizes)) if sizes else None
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("open", "unconfirmed")
+
+    @property
+    def fails_check(self) -> bool:
+        return self.state == "open" and self.direction != "faster"
+
+
+@dataclass
+class _Group:
+    span: Span
+    cases: list[Change] = field(default_factory=list)
+    # Only cases that share a machine or a benchmark may lend each other a commit.
+    kin: set[str] = field(default_factory=set)
+
+    def suits(self, change: Change) -> bool:
+        if not self.kin & {change.machine, change.benchmark}:
+            return False
+        if change.gradual:
+            if self.cases[0].gradual:
+                return self.cases[0].plausible.overlaps(change.plausible)
+            return change.benchmark in self.kin and change.span.holds(self.span)
+        return (_within_reach(change) if change.benchmark in self.kin else change.plausible).holds(self.span)
+
+
+def _within_reach(change: Change) -> Span:
+    """A vague change near that of other shapes of its benchmark is far likelier the same one than a second one."""
+    vagueness = (len(change.plausible) - len(change.span)) // 2
+    return Span(change.plausible.previous - vagueness, change.plausible.last + vagueness)
+
+
+def group_changes(changes: Iterable[Change], timeline: Timeline) -> list[Alert]:
+    """Newest first."""
+    by_direction: dict[Direction, list[Change]] = defaultdict(list)
+    for change in changes:
+        by_direction[change.direction].append(change)
+    alerts = [
+        Alert(
+            commit=timeline.entries[group.span.last].hash,
+            previous_commit=timeline.entries[group.span.previous].hash,
+            subject=timeline.entries[group.span.last].subject,
+            span=group.span,
+            commit_count=timeline.commits_between(group.span.previous, group.span.last),
+            direction=direction,
+            cases=tuple(sorted(group.cases, key=lambda case: (-abs(math.log(case.ratio or 1)), case.series.key))),
+        )
+        for direction, members in by_direction.items()
+        for group in _groups(members).values()
+    ]
+    return sorted(alerts, key=lambda alert: (-alert.span.last, alert.direction))
+
+
+def _groups(changes: Sequence[Change]) -> Mapping[int, _Group]:
+    """By last position. The commits with the most and the surest votes go first, and vaguer changes join them."""
+    votes = np.zeros(max(change.span.last for change in changes))
+    for change in changes:
+        votes[change.span.previous : change.span.last] += 1 / len(change.plausible)
+
+    def precedence(change: Change) -> tuple[bool, float, int, int]:
+        span = change.span
+        return change.gradual, -votes[span.previous : span.last].max(), len(span), span.last
+
+    groups: dict[int, _Group] = {}
+    for change in sorted(changes, key=precedence):
+        group = groups.get(change.span.last)
+        if group is None:
+            reach = _within_reach(change)
+            nearby = [groups[last] for last in range(reach.previous + 1, reach.last + 1) if last in groups]
+            suitable = [other for other in nearby if other.suits(change)]
+            group = max(suitable, key=lambda other: (change.benchmark in other.kin, len(other.cases)), default=None)
+        if group is None:
+            group = groups[change.span.last] = _Group(change.span)
+        group.cases.append(change)
+        group.kin |= {change.machine, change.benchmark}
+    return groups
+
+
+def narrowed(alerts: Iterable[Alert], keeps: Callable[[Change], bool]) -> list[Alert]:
+    """The alerts with only some of their cases, under the same ids."""
+    kept = (replace(alert, cases=tuple(filter(keeps, alert.cases))) for alert in alerts)
+    return [alert for alert in kept if alert.cases]

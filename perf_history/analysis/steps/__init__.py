@@ -1,0 +1,1 @@
+"""From one series of numbers to its lasting changes of level."""

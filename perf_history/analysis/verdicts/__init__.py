@@ -1,0 +1,1 @@
+"""From two sides' measurements to a verdict for each case."""

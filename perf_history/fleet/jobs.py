@@ -1,0 +1,65 @@
+"""A job is one commit to measure. A fleet carries jobs out, and leaves storing them to its caller."""
+
+import time
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from perf_history.measure.processes.messages import Catalog
+from perf_history.measure.session import MeasureContext, Session
+from perf_history.model.case import CaseId
+from perf_history.model.selection import Selection
+from perf_history.system.git import Commit
+from perf_history.workflows.measuring import CommitResults, harvest, measure
+
+
+@dataclass(frozen=True)
+class Job:
+    commit: Commit
+    title: str
+    cases: Sequence[CaseId]
+    rounds: int
+    # Adds the selected cases that only this commit has.
+    selection: Selection | None = None
+    already_measured: Collection[CaseId] = ()
+
+
+@dataclass(frozen=True)
+class Finished:
+    job: Job
+    harvest: CommitResults
+    seconds: float = 0.0
+    problems: Sequence[str] = ()
+    is_lost: bool = False  # it could not be carried out, and is still to do
+
+
+@dataclass(frozen=True)
+class SuiteListing:
+    machine: str
+    catalog: Catalog
+
+
+class Fleet(Protocol):
+    def list_suite(self, commit: Commit) -> SuiteListing:
+        """Imports the commit. Comes first, and settles which machine the jobs are measured on."""
+
+    def carry_out(self, jobs: Sequence[Job], *, on_one_card: bool = False) -> Iterator[Finished]:
+        """Gives each job once, as soon as it ends."""
+
+
+def carry_out(
+    context: MeasureContext, job: Job, session: Session | None = None, *, show_progress: bool = False
+) -> Finished:
+    """On the card that `context` holds. `session` is one that has imported the commit for that card already."""
+    start = time.monotonic()
+    if session is None:
+        with context.session(job.commit.hash) as own_session:
+            finished = carry_out(context, job, own_session, show_progress=show_progress)
+        return replace(finished, seconds=time.monotonic() - start)
+    own = [case for case in session.catalog.cases if job.selection and case in job.selection]
+    cases = [case for case in dict.fromkeys([*job.cases, *own]) if case not in job.already_measured]
+    measure(session, cases, job.rounds, show_progress=show_progress)
+    gathered = harvest(context, session, job.commit, "run", bool(job.selection and job.selection.selects_everything))
+    reasons = {row.reason for row in gathered.rows}
+    problems = [f"{job.commit.short}: {why}" for why in session.catalog.problems.values() if why not in reasons]
+    return Finished(job, gathered, time.monotonic() - start, problems)

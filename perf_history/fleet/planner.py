@@ -1,0 +1,95 @@
+"""What one machine has measured so far, and so which commits and cases are still to do."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+import pandas as pd
+
+from perf_history.model.case import CaseId
+from perf_history.system.git import Commit
+
+COLUMNS = (
+    "commit",
+    "machine",
+    "env",
+    "benchmark",
+    "params",
+    "status",
+    "origin",
+    "full_suite",
+    "disturbance",
+    "planned_from",
+)
+# Enough for a first trend line, without making a newcomer wait for the whole history.
+FIRST_RUN_COMMITS = 3
+
+
+class RunPlanner:
+    def __init__(self, rows: pd.DataFrame, machine: str, env: str) -> None:
+        # asv's null gives no reason, and may only mean that the case was new and not selected.
+        is_asvs_null = (rows["origin"] == "import") & (rows["status"] == "failed")
+        rows = rows[(rows["machine"] == machine) & (rows["env"] == env) & ~is_asvs_null]
+        self._rows = rows
+        self._positions = {str(commit): at for commit, at in rows.groupby("commit", observed=True).indices.items()}
+        self._complete = set(rows.loc[rows["full_suite"], "commit"])
+        # A gate or a bisect jumps ahead of the nightly run, which must still measure the commits in between.
+        self._tracked = set(rows.loc[rows["origin"].isin(["run", "import"]), "commit"])
+
+    def measured(self, commit: Commit, *, successfully: bool = False) -> set[CaseId]:
+        """A case on a disturbed card gets one more try: the card may never be calm."""
+        done = set()
+        for case, attempts in self._attempts(commit).items():
+            calm = {status for status, is_calm in attempts if is_calm}
+            if ("ok" in calm or calm == {"skipped"}) if successfully else (calm or len(attempts) > 1):
+                done.add(case)
+        return done
+
+    def latest_cases(self, history: Sequence[Commit]) -> set[CaseId]:
+        """The cases of the newest measured commit of `history`."""
+        return next((self.measured(commit) for commit in reversed(history) if commit.hash in self._tracked), set())
+
+    def due_commits(self, history: Sequence[Commit], wanted: Collection[CaseId]) -> Sequence[Commit]:
+        """The commits since the last one that was measured, and what earlier runs left undone."""
+        due = {*self._new(history, wanted), *self._left_behind(history, wanted), *self._disturbed(history, wanted)}
+        return [commit for commit in history if commit in due]
+
+    def _new(self, history: Sequence[Commit], wanted: Collection[CaseId]) -> Sequence[Commit]:
+        """The newest is always due: its suite may have grown."""
+        tracked = [index for index, commit in enumerate(history) if commit.hash in self._tracked]
+        for index in reversed(tracked):
+            commit = history[index]
+            if commit.hash in self._complete or self.measured(commit).issuperset(wanted):
+                return history[index + 1 :] or history[-1:]
+        # Nothing is complete yet: start afresh, and finish what partial runs left.
+        return history[max(0, min([len(history) - FIRST_RUN_COMMITS, *tracked[-1:]])) :]
+
+    def _left_behind(self, history: Sequence[Commit], wanted: Collection[CaseId]) -> set[Commit]:
+        """What a run on several cards or shards had planned, and did not finish before it stored a later commit."""
+        place: dict[object, int] = {commit.hash: index for index, commit in enumerate(history)}
+        measured = functools.cache(self.measured)
+        behind: set[Commit] = set()
+        for (oldest, stored), rows in self._rows.groupby(["planned_from", "commit"], observed=True):
+            earlier = history[place[oldest] : place[stored]] if oldest in place and stored in place else []
+            if unfinished := [commit for commit in earlier if commit.hash not in self._complete]:
+                planned = set(map(CaseId, rows["benchmark"], rows["params"])).intersection(wanted)
+                behind.update(commit for commit in unfinished if not planned <= measured(commit))
+        return behind
+
+    def _disturbed(self, history: Sequence[Commit], wanted: Collection[CaseId]) -> set[Commit]:
+        rows = self._rows
+        names = set(rows.loc[rows["disturbance"].notna() & (rows["origin"] == "run"), "commit"])
+        return {
+            commit
+            for commit in history
+            if commit.hash in names and (self._attempts(commit).keys() - self.measured(commit)).intersection(wanted)
+        }
+
+    def _attempts(self, commit: Commit) -> dict[CaseId, list[tuple[str, bool]]]:
+        """Each one's status, and whether the card was calm."""
+        attempts = defaultdict(list)
+        rows = self._rows.iloc[self._positions.get(commit.hash, [])]
+        columns = rows["benchmark"], rows["params"], rows["status"], rows["disturbance"].isna()
+        for benchmark, params, status, is_calm in zip(*columns, strict=True):
+            attempts[CaseId(benchmark, params)].append((status, is_calm))
+        return attempts

@@ -1,0 +1,200 @@
+"""Carries out jobs on a Ray cluster. Ray places them, and runs them again when it loses a worker."""
+
+import logging
+import os
+import signal
+import socket
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass, replace
+from typing import Any
+from urllib.parse import urlsplit
+
+from perf_history.fleet import ray_tasks
+from perf_history.fleet.jobs import Finished, Job, SuiteListing
+from perf_history.measure.checkout import bundle
+from perf_history.measure.devices import DEVICE_VARIABLE
+from perf_history.measure.devices.pool import DEFAULT_WAIT_S
+from perf_history.project.workspace import Workspace
+from perf_history.report.text import count, note
+from perf_history.system.errors import UserError, suggestion
+from perf_history.system.git import Commit
+from perf_history.workflows.measuring import CommitResults, note_unused_matrix
+
+try:
+    import ray
+except ImportError:
+    raise UserError("--ray needs Ray. Install perf-history with its extra `ray`, here and on every node.") from None
+
+# Ray's name for each kind of device, in order of preference.
+_RESOURCES = {"npu": "NPU", "cuda": "GPU", "cpu": "CPU"}
+_NODE_LABEL = "ray.io/node-id"
+_RETRIES = 3
+_CONNECT_TIMEOUT_S = 10
+_POLL_S = 1
+
+
+@dataclass(frozen=True)
+class RayRequest:
+    address: str
+    labels: Sequence[str] = ()  # KEY=VALUE
+    device_kind: str | None = None
+    machine: str | None = None
+    show_output: bool = False
+    wait_s: float | None = None
+
+
+@contextmanager
+def ray_fleet(project: Workspace, request: RayRequest) -> Iterator["RayFleet"]:
+    labels = dict(map(_parse_label, request.labels))
+    kind = request.device_kind or os.environ.get(DEVICE_VARIABLE) or None
+    if kind is not None and kind not in _RESOURCES:
+        raise UserError(f"perf-history cannot time a device {kind!r}. {suggestion(kind, _RESOURCES)}")
+    note_unused_matrix(project.settings)
+    # Ray prints its events, and stdout is the result's.
+    with redirect_stdout(sys.stderr):
+        _connect(request)
+        try:
+            yield RayFleet(project, replace(request, device_kind=kind), labels)
+        finally:
+            ray.shutdown()
+
+
+class RayFleet:
+    def __init__(self, project: Workspace, request: RayRequest, labels: dict[str, str]) -> None:
+        self._settings, self._repository = replace(project.settings, store=project.store.folder), project.repository()
+        self._labels = labels
+        self._other_models: set[str] = set()  # node ids
+        self._model = ""
+        kind = request.device_kind or next((kind for kind, name in _RESOURCES.items() if self._amounts(name)), "cpu")
+        wait_s = DEFAULT_WAIT_S if request.wait_s is None else request.wait_s
+        threads = os.environ.get(ray_tasks.THREADS_VARIABLE)
+        self._options = ray_tasks.WorkerOptions(kind, request.machine, request.show_output, wait_s, threads)
+        self._resource, self._amount = _RESOURCES[kind], 1.0
+        self._await_node()
+        if kind == "cpu":
+            # A whole node, of the commonest size: a neighbour on other cores would share the memory's bandwidth.
+            sizes = sorted(self._amounts("CPU"), reverse=True)
+            self._amount = Counter(sizes).most_common(1)[0][0]
+
+    def list_suite(self, commit: Commit) -> SuiteListing:
+        task = self._submit(ray_tasks.list_suite, self._ship([commit]), commit)
+        try:
+            self._model, found = ray.get(self._first_to_end([task]))
+        except ray.exceptions.RayError as error:
+            raise UserError(f"A Ray worker could not read the suite: {_cause(error)}") from None
+        return SuiteListing(found.machine, found.catalog)
+
+    def carry_out(self, jobs: Sequence[Job], *, on_one_card: bool = False) -> Iterator[Finished]:
+        if not jobs:
+            return
+        note(f"Measuring {count(len(jobs), 'commit')} on {self._model} through Ray")
+        shipped = self._ship([job.commit for job in jobs])
+        batches = [jobs] if on_one_card else [[job] for job in jobs]
+        tasks = {self._submit(ray_tasks.measure, shipped, self._model, batch): batch for batch in batches}
+        has_raised: set[Commit] = set()
+        while tasks:
+            task = self._first_to_end(list(tasks))
+            batch = tasks.pop(task)
+            outcome = self._outcome(task, batch, has_raised)
+            if outcome is None:
+                tasks[self._submit(ray_tasks.measure, shipped, self._model, batch)] = batch
+            for finished in outcome or ():
+                note(finished.job.title)
+                yield finished
+
+    def _outcome(self, task: Any, batch: Sequence[Job], has_raised: set[Commit]) -> list[Finished] | None:
+        """None when the batch should go to Ray again."""
+        try:
+            outcome: list[Finished] | ray_tasks.OtherModel = ray.get(task)
+        except ray.exceptions.RayError as error:
+            # On a node that is going down, a task may outlive its measuring processes and raise. Ray's own
+            # `retry_exceptions` would cover that, but prints a traceback for each try.
+            if isinstance(error, ray.exceptions.RayTaskError) and batch[0].commit not in has_raised:
+                has_raised.add(batch[0].commit)
+                return None
+            why = f"not measured, and left for the next run: {_cause(error)}"
+            return [
+                Finished(job, CommitResults(), problems=[f"{job.commit.short}: {why}"], is_lost=True) for job in batch
+            ]
+        if not isinstance(outcome, ray_tasks.OtherModel):
+            return outcome
+        if outcome.node not in self._other_models:
+            note(f"Leaving out a node with {outcome.model}. --ray-label chooses among models.")
+        self._other_models.add(outcome.node)
+        return None
+
+    def _ship(self, commits: Sequence[Commit]) -> Any:
+        return ray.put(bundle.pack(self._settings, self._repository, [commit.hash for commit in commits]))
+
+    def _submit(self, function: Callable[..., object], *arguments: object) -> Any:
+        # A process keeps the first card that it opened, so a card's task gets a new one.
+        needs: dict[str, dict[str, Any]] = {
+            "CPU": {"num_cpus": self._amount},
+            "GPU": {"num_cpus": 0, "num_gpus": 1, "max_calls": 1},
+            "NPU": {"num_cpus": 0, "resources": {"NPU": 1}, "max_calls": 1},
+        }
+        elsewhere = {_NODE_LABEL: f"!in({','.join(self._other_models)})"} if self._other_models else {}
+        remote = ray.remote(**needs[self._resource], max_retries=_RETRIES)(function)
+        return remote.options(label_selector={**self._labels, **elsewhere}).remote(self._options, *arguments)
+
+    def _first_to_end(self, tasks: list[Any]) -> Any:
+        while not (ended := ray.wait(tasks, timeout=_POLL_S)[0]):
+            self._await_node()
+        return ended[0]
+
+    def _await_node(self) -> None:
+        """Ray itself would wait for ever."""
+        wanted = ", ".join([f"{self._amount:g} {self._resource}", *map("=".join, self._labels.items())])
+        start = None
+        while not any(amount >= self._amount for amount in self._amounts(self._resource)):
+            if start is None:
+                start = time.monotonic()
+                note(f"Waiting up to {self._options.wait_s:g} s for a Ray node with {wanted}")
+            if time.monotonic() - start >= self._options.wait_s:
+                raise UserError(f"The Ray cluster has no node with {wanted}. Add one and run again.")
+            time.sleep(_POLL_S)
+
+    def _amounts(self, resource: str) -> list[float]:
+        """For each usable node that has the resource, how much."""
+        nodes = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] not in self._other_models]
+        chosen = [node["Resources"] for node in nodes if self._labels.items() <= node["Labels"].items()]
+        return [resources[resource] for resources in chosen if resources.get(resource)]
+
+
+def _cause(error: Exception) -> str:
+    """Without the worker's traceback."""
+    cause = getattr(error, "cause", None) or error
+    text = (str(cause).strip().splitlines() or [type(cause).__name__])[-1]
+    return f"{text}. Is this release of perf-history installed there?" if "No module named" in text else text
+
+
+def _parse_label(text: str) -> tuple[str, str]:
+    key, _, value = text.partition("=")
+    if not key or not value:
+        raise UserError(f"--ray-label {text!r}: write KEY=VALUE, as in ray.io/accelerator-type=H100.")
+    return key, value
+
+
+def _connect(request: RayRequest) -> None:
+    terminate = signal.getsignal(signal.SIGTERM)
+    try:
+        if request.address != "auto":
+            _knock(request.address)
+        ray.init(request.address, log_to_driver=request.show_output, logging_level=logging.ERROR)
+    except (OSError, RuntimeError, ValueError, ImportError, ray.exceptions.RayError) as error:
+        raise UserError(f"Cannot reach a Ray cluster at {request.address!r}: {_cause(error)}") from None
+    finally:
+        # Ray puts its own in place.
+        signal.signal(signal.SIGTERM, terminate)
+
+
+def _knock(address: str) -> None:
+    """Ray would try a wrong address for minutes."""
+    parts = urlsplit(address if "://" in address else f"//{address}")
+    if parts.scheme not in ("", "ray") or not parts.hostname or not parts.port:
+        raise ValueError("write HOST:PORT, ray://HOST:PORT or auto.")
+    socket.create_connection((parts.hostname, parts.port), _CONNECT_TIMEOUT_S).close()

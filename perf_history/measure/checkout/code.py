@@ -1,0 +1,116 @@
+"""Puts the code of one commit, or of the working tree, where a measuring process can import it."""
+
+import os
+import shutil
+from pathlib import Path
+
+from perf_history.measure.checkout.build import (
+    BuildError,
+    build_and_install,
+    has_build_steps,
+    refuse_unbuilt_extensions,
+)
+from perf_history.measure.processes.messages import CodeTree
+from perf_history.measure.processes.scratch import Scratch
+from perf_history.settings import Settings
+from perf_history.system.errors import UserError
+from perf_history.system.git import GitError, Repository, run_git
+
+CHECKOUT_NAME = "project"
+
+
+def prepare_code(
+    settings: Settings, repository: Repository, commit: str | None, folder: Path, scratch: Scratch | None = None
+) -> CodeTree:
+    """Checks `commit` out under `folder` and builds it there. None stands for the working tree."""
+    working_tree_roots = _source_roots(settings, repository.root)
+    checkout = folder / CHECKOUT_NAME
+    if commit:
+        check_out(repository, commit, checkout)
+    elif has_build_steps(settings):
+        _copy_working_tree(repository, checkout)
+    else:
+        checkout = repository.root
+    variables = {
+        "ASV": "true",
+        "ASV_PROJECT": settings.project,
+        "ASV_CONF_DIR": str(settings.folder),
+        "ASV_ENV_DIR": str(folder / "env"),
+        "ASV_BUILD_DIR": str(checkout / settings.repo_subdir),
+        "ASV_BUILD_CACHE_DIR": str(folder / "wheels"),
+        "ASV_COMMIT": commit or "",
+    }
+    roots = _source_roots(settings, checkout)
+    for root, twin in zip(roots, working_tree_roots, strict=True):
+        if not root.is_dir() and not twin.is_dir():
+            raise UserError(f"{settings.path}: {twin} is not a folder. Check `source_roots` and `repo_subdir`.")
+    if has_build_steps(settings):
+        roots = (build_and_install(settings, variables, scratch), *roots)
+    else:
+        refuse_unbuilt_extensions(settings, checkout / settings.repo_subdir)
+    return CodeTree(checkout, roots, repository.root, working_tree_roots, variables)
+
+
+def check_out(repository: Repository, commit: str, target: Path) -> None:
+    """Borrows the repository's objects and changes nothing in it, so any number can run at once."""
+    run_git(
+        repository.root, "init", "--quiet", f"--object-format={'sha256' if len(commit) == 64 else 'sha1'}", str(target)
+    )
+    common = (repository.root / repository.text("rev-parse", "--git-common-dir").strip()).resolve()
+    (target / ".git/objects/info/alternates").write_bytes(os.fsencode(common / "objects") + b"\n")
+    if (common / "shallow").exists():
+        shutil.copy(common / "shallow", target / ".git")
+    # Builds take their version number from tags.
+    tags = repository.text("for-each-ref", "--format=create %(refname) %(objectname)", "refs/tags")
+    run_git(target, "update-ref", "--stdin", stdin=tags)
+    run_git(target, "-c", "core.hooksPath=/dev/null", "checkout", "--quiet", "--detach", commit)
+    _check_out_submodules(repository, target)
+
+
+def _check_out_submodules(repository: Repository, checkout: Path) -> None:
+    for entry in run_git(checkout, "ls-files", "--stage", "-z").split(b"\0"):
+        if not entry.startswith(b"160000 "):
+            continue
+        details, _, name = os.fsdecode(entry).partition("\t")
+        commit, local = details.split()[1], Repository(repository.root / name)
+        if (local.root / ".git").exists() and local.find(commit):
+            check_out(local, commit, checkout / name)
+        else:
+            _fetch_submodule(repository, checkout, name)
+
+
+def _fetch_submodule(repository: Repository, checkout: Path, name: str) -> None:
+    try:
+        # A submodule's URL may be relative to the parent's.
+        origin = repository.text("config", "--default", str(repository.root), "remote.origin.url").strip()
+        run_git(checkout, "config", "remote.origin.url", origin)
+        run_git(checkout, "submodule", "update", "--quiet", "--init", "--recursive", "--", name)
+    except GitError as error:
+        raise BuildError(f"the submodule {name} is not in this clone, and fetching it failed: {error}") from None
+
+
+def _copy_working_tree(repository: Repository, target: Path) -> None:
+    """A build writes into its folder, and must not do that to the user's."""
+    listing = run_git(repository.root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    for name in map(os.fsdecode, filter(None, listing.split(b"\0"))):
+        source = repository.root / name
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        if source.is_symlink() or source.is_file():
+            shutil.copy2(source, target / name, follow_symlinks=False)
+        elif (source / ".git").exists():
+            _copy_working_tree(Repository(source), target / name)
+
+
+def _source_roots(settings: Settings, tree: Path) -> tuple[Path, ...]:
+    project = (tree / settings.repo_subdir).resolve()
+    if not settings.source_roots:
+        return (project / "src" if _holds_python(project / "src") else project,)
+    roots = tuple(Path(os.path.normpath(project / name)) for name in settings.source_roots)
+    if outside := [root for root in roots if not root.is_relative_to(tree.resolve())]:
+        raise UserError(f"{settings.path}: source_roots must lie in the repository, and {outside[0]} does not.")
+    return roots
+
+
+def _holds_python(folder: Path) -> bool:
+    """False for the `src` of a project that keeps C there, and for one that is itself the package."""
+    return not (folder / "__init__.py").exists() and any(folder.rglob("*.py"))

@@ -1,0 +1,219 @@
+"""An Ascend card, timed by torch_npu's profiler."""
+
+import ctypes
+import functools
+import os
+import re
+import statistics
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from perf_history.measure.devices.base import Call, Device, TimingError
+from perf_history.measure.devices.card import Card
+from perf_history.measure.devices.npu import npu_smi, software
+from perf_history.measure.devices.npu.npu_smi import Chip, NpuSmiError
+from perf_history.measure.devices.npu.trace import traced_seconds
+from perf_history.model.limits import DEVICE_METHOD_PREFIX
+from perf_history.system.errors import UserError
+
+if TYPE_CHECKING:
+    import torch
+
+VISIBLE_VARIABLE = "ASCEND_RT_VISIBLE_DEVICES"
+# Tells measuring processes that the command took torch_npu for the real one, and will store what they time.
+_GENUINE_VARIABLE = "PERF_HISTORY_GENUINE_NPU"
+# Cards in the milder states, Warning and Alarm, still compute.
+_UNUSABLE_HEALTH = ("critical", "unknown")
+_BUSY_PERCENT = 5
+_WARMUP_CALLS = 3
+_FLUSH_BUFFER_IN_L2_SIZES = 4
+_LEAST_FLUSH_BYTES = 256 << 20
+
+
+class NpuDevice(Card):
+    kind = "npu"
+    # Importing torch_npu loads CANN's libraries, and nothing shows that they survive a fork.
+    can_fork = False
+
+    def __init__(self, number: int | None = None) -> None:
+        """The card that the runtime numbers so, alone; by default the first usable one."""
+        self._usable = _usable_chips()
+        self._number = next(iter(self._usable)) if number is None else number
+        self._chip = self._usable[self._number]
+        self._hides_others = number is not None or self._number != visible_numbers(self._number + 1)[0]
+
+    @classmethod
+    def absence(cls) -> str | None:
+        if fault := software.fault():
+            return fault
+        try:
+            _usable_chips()
+        except UserError as error:
+            return str(error)
+        return None
+
+    def is_stand_in(self) -> bool:
+        return not software.is_genuine()
+
+    def model(self) -> str:
+        # Even the rows of a throwaway store, copied elsewhere, join no real card's series.
+        return self._model + (" (test double)" if self.is_stand_in() else "")
+
+    def identity(self) -> str:
+        return "ascend-" + (self._chip.bus_id or f"{self._chip.npu_id}.{self._chip.chip_id}")
+
+    def cards(self) -> list[Device]:
+        return [NpuDevice(number) for number in sorted(self._usable, key=lambda number: number != self._number)]
+
+    def environment(self) -> dict[str, str]:
+        return {
+            # So that `import torch` is enough for a suite to allocate on the card.
+            "TORCH_DEVICE_BACKEND_AUTOLOAD": "1",
+            _GENUINE_VARIABLE: "" if self.is_stand_in() else "1",
+            **({VISIBLE_VARIABLE: str(self._number)} if self._hides_others else {}),
+        }
+
+    def toolchain(self) -> dict[str, str]:
+        versions = {"driver": _first_inventory().driver, "toolkit": software.cann_version()}
+        return {name: version for name, version in versions.items() if version}
+
+    def conditions(self) -> dict[str, Any]:
+        chip = self._read_now()
+        if chip is None:
+            return {}
+        readings = {
+            "health": chip.health,
+            "power_w": chip.power_w,
+            "temperature_c": chip.temperature_c,
+            # Counted, not matched by id: inside a container the driver reports the host's process ids.
+            "other_processes": chip.processes and max(0, chip.processes - self._is_on_the_card),
+        }
+        return {name: value for name, value in readings.items() if value is not None}
+
+    def other_use(self) -> str | None:
+        chip = self._read_now()
+        # The load alone may be an echo of our own last round.
+        if chip and chip.processes != 0 and (chip.busy_percent or 0) > _BUSY_PERCENT:
+            return f"another process keeps the card {chip.busy_percent:.0f}% busy"
+        return None
+
+    @functools.cached_property
+    def method(self) -> str:  # type: ignore[override]
+        """Names the flush, which only a measuring process can try."""
+        timer = "test-double" if self.is_stand_in() else "npu-profiler"
+        return f"{DEVICE_METHOD_PREFIX}{timer}/cold-l2={'driver' if self._driver_flush else 'read'}/1"
+
+    def time_calls(self, call: Call, samples: int) -> list[float]:
+        if os.environ.get(_GENUINE_VARIABLE) and self.is_stand_in():
+            raise TimingError("this commit's source_roots hold a mock of torch_npu, whose times would be invented")
+
+        def call_and_wait() -> None:
+            call()
+            self._runtime.synchronize()
+
+        for _ in range(_WARMUP_CALLS):
+            call_and_wait()
+        # Allocates what the flush needs, which must not happen in the trace.
+        self._flush_l2()
+        self._warm_clocks(self._read_buffer)
+        return traced_seconds(self._flush_l2, call_and_wait, samples)
+
+    def copy_ceiling_gbs(self) -> float:
+        import torch
+
+        source = torch.ones(self.copy_bytes // 4, dtype=torch.float32, device=self.kind)
+        target = torch.empty_like(source)
+        # `copy_` may go to a DMA engine, which the profiler's kernel table leaves out.
+        return 2 * self.copy_bytes / statistics.median(self.time_calls(lambda: torch.abs(source, out=target), 7)) / 1e9
+
+    def _flush_l2(self) -> None:
+        if self._driver_flush is None:
+            self._read_buffer()
+        elif status := self._driver_flush(None):
+            raise TimingError(f"aclrtDeviceL2CacheFlush worked at first, and then failed with status {status}")
+        # The driver's flush may show in no trace, and `traced_seconds` needs a kernel between the calls.
+        self._marker.neg_()
+        self._runtime.synchronize()
+
+    def _read_buffer(self) -> None:
+        # Reading leaves clean lines; after a write, the timed kernel would pay for evicting dirty ones.
+        self._flush_buffer.sum(dim=1)
+        self._runtime.synchronize()
+
+    @functools.cached_property
+    def _driver_flush(self) -> Callable[[None], int] | None:
+        """None where CANN lacks it or the card refuses it."""
+        self._runtime.synchronize()
+        try:
+            flush = ctypes.CDLL("libascendcl.so").aclrtDeviceL2CacheFlush
+        except (OSError, AttributeError):
+            return None
+        flush.argtypes, flush.restype = [ctypes.c_void_p], ctypes.c_int
+        return None if flush(None) else flush
+
+    @functools.cached_property
+    def _flush_buffer(self) -> "torch.Tensor":
+        import torch
+
+        size = max(_LEAST_FLUSH_BYTES, _FLUSH_BUFFER_IN_L2_SIZES * self._runtime.get_device_properties().L2_cache_size)
+        return torch.ones(size // 4 // 4096, 4096, dtype=torch.float32, device=self.kind)
+
+    @functools.cached_property
+    def _marker(self) -> "torch.Tensor":
+        import torch
+
+        return torch.ones(8, dtype=torch.float32, device=self.kind)
+
+    @functools.cached_property
+    def _model(self) -> str:
+        return npu_smi.read_model(self._chip)
+
+    @property
+    def _runtime(self) -> Any:
+        import torch_npu
+
+        return torch_npu.npu
+
+    @property
+    def _is_on_the_card(self) -> bool:
+        return "torch_npu" in sys.modules and bool(self._runtime.is_initialized())
+
+    def _read_now(self) -> Chip | None:
+        try:
+            chips = npu_smi.read_inventory().chips
+        except NpuSmiError:
+            return None
+        address = self._chip.npu_id, self._chip.chip_id
+        return next((chip for chip in chips if (chip.npu_id, chip.chip_id) == address), None)
+
+
+def visible_numbers(chip_count: int) -> list[int]:
+    """The runtime's numbers of the cards that this process may use."""
+    text = os.environ.get(VISIBLE_VARIABLE)
+    if text is None:
+        return list(range(chip_count))
+    # The runtime would drop, without a word, what follows a space, and every card if the order is wrong.
+    numbers = [int(part) for part in text.split(",")] if re.fullmatch(r"[0-9]{1,4}(,[0-9]{1,4})*", text) else []
+    if text and (not numbers or numbers != sorted(set(numbers))):
+        raise UserError(f"{VISIBLE_VARIABLE} is {text!r}; list ascending numbers with commas and no spaces, as in 0,2")
+    return [number for number in numbers if number < chip_count]
+
+
+def _usable_chips() -> dict[int, Chip]:
+    chips = _first_inventory().chips
+    visible = {number: chips[number] for number in visible_numbers(len(chips))}
+    if not visible:
+        raise UserError(
+            f"{VISIBLE_VARIABLE} is {os.environ[VISIBLE_VARIABLE]!r}, which hides every card; "
+            f"here they are numbered 0 to {len(chips) - 1}, whatever ids npu-smi shows"
+        )
+    usable = {number: chip for number, chip in visible.items() if chip.health.lower() not in _UNUSABLE_HEALTH}
+    if not usable:
+        chip = next(iter(visible.values()))
+        raise UserError(f"the card's health is {chip.health}; see `npu-smi info -t health -i {chip.npu_id}`")
+    return usable
+
+
+# npu-smi is slow, and the cards that a host has do not change under a command.
+_first_inventory = functools.cache(npu_smi.read_inventory)

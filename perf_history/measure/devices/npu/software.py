@@ -1,0 +1,61 @@
+"""Inspects torch_npu and the CANN toolkit without importing them: without CANN, that import breaks torch's too."""
+
+import os
+import platform
+import re
+import shutil
+from importlib.machinery import EXTENSION_SUFFIXES
+from importlib.util import find_spec
+from pathlib import Path
+
+from perf_history.measure.devices.toolchain import package_version
+
+_SOURCE_CANN = "run `source /usr/local/Ascend/cann/set_env.sh`, or the set_env.sh of your own CANN installation"
+# torch_npu's profiler records nothing while one of these is set.
+_OTHER_PROFILER_VARIABLES = ("PROFILER_SAMPLECONFIG", "PROFILING_MODE")
+
+
+def fault() -> str | None:
+    """What keeps torch_npu from loading and profiling, with the remedy."""
+    torch_npu, torch = package_version("torch_npu"), package_version("torch")
+    if torch_npu is None:
+        return "torch_npu is not installed; install the release that matches torch"
+    if torch is None or _release(torch) != _release(torch_npu):
+        return f"torch_npu {torch_npu} needs torch {_release(torch_npu)}, and this Python has {torch or 'none'}"
+    home = os.environ.get("ASCEND_HOME_PATH")
+    if not home:
+        return f"torch_npu is installed, but CANN's environment is not set; {_SOURCE_CANN}"
+    if not Path(home).is_dir():
+        return f"ASCEND_HOME_PATH is {home}, which is no folder; {_SOURCE_CANN}"
+    if not shutil.which("msprof"):
+        return f"CANN's msprof, which the profiler needs, is not on PATH; install CANN's toolkit and {_SOURCE_CANN}"
+    for name in _OTHER_PROFILER_VARIABLES:
+        if os.environ.get(name):
+            return f"{name} is set, which turns torch_npu's profiler off; unset it, and do not run under msprof"
+    return None
+
+
+def is_genuine() -> bool:
+    """Whether the torch_npu that this process imports has the vendor's compiled core, which no mock does."""
+    try:
+        spec = find_spec("torch_npu")
+    except ValueError:  # a mock in sys.modules
+        return False
+    folders = list(spec.submodule_search_locations or ()) if spec else []
+    return any(Path(folder, "_C" + suffix).is_file() for folder in folders for suffix in EXTENSION_SUFFIXES)
+
+
+def cann_version() -> str | None:
+    home = Path(os.environ.get("ASCEND_HOME_PATH", os.devnull))
+    for path in [
+        *sorted(home.glob(f"{platform.machine()}-linux/ascend_*_install.info")),
+        home / "compiler/version.info",
+    ]:
+        text = path.read_text(errors="replace") if os.access(path, os.R_OK) else ""
+        if match := re.search(r'^version="?([^\s"]+)', text, re.IGNORECASE | re.MULTILINE):
+            return match[1]
+    return None
+
+
+def _release(version: str) -> str:
+    return ".".join(version.split(".")[:2])

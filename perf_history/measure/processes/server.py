@@ -1,0 +1,132 @@
+"""The process that imports a commit once and forks a measuring process on request.
+
+It does nothing else: a child forked after a threaded torch operation, or after the first use of a card, hangs or fails.
+"""
+
+import contextlib
+import gc
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import recv_handle
+from pathlib import Path
+from typing import NoReturn
+
+from perf_history.measure.processes.messages import CodeTree
+from perf_history.measure.processes.tasks import TaskRunner
+
+_PROBE_TIMEOUT_S = 5
+
+
+def serve(commands: "Connection") -> None:
+    code, suite_folder, import_once = commands.recv()
+    runner = TaskRunner(code, suite_folder) if import_once else None
+    commands.send(_can_fork())
+    # Otherwise each child's first collection would touch, and so copy, every imported object.
+    gc.freeze()
+    children: set[int] = set()
+    try:
+        while True:
+            request, argument = commands.recv()
+            if request == "fork":
+                child = _start_child(commands, argument, runner, code, suite_folder)
+                children.add(child)
+                commands.send(child)
+            else:
+                children.discard(argument)
+                commands.send(_stop(argument))
+    except (EOFError, ConnectionError):
+        pass
+    finally:
+        # However the commanding process ended, nothing may go on using the device.
+        for child in children:
+            _stop(child)
+
+
+def _start_child(
+    commands: "Connection", log: Path | None, runner: TaskRunner | None, code: CodeTree, suite_folder: Path
+) -> int:
+    with Connection(recv_handle(commands)) as tasks:
+        os.set_inheritable(tasks.fileno(), False)
+
+        def work() -> None:
+            commands.close()
+            if log:
+                _redirect_output(log)
+            _work_on(tasks, runner or TaskRunner(code, suite_folder))
+
+        return _fork(work)
+
+
+def _work_on(tasks: "Connection", runner: TaskRunner) -> None:
+    with contextlib.suppress(EOFError):
+        while True:
+            task = tasks.recv()
+            tasks.send("started")
+            outcome = runner.run(task)
+            sys.stdout.flush()
+            tasks.send(outcome)
+
+
+def _fork(work: Callable[[], object]) -> int:
+    sys.stdout.flush()
+    sys.stderr.flush()
+    child = os.fork()
+    if child == 0:
+        _run_and_exit(work)
+    # Its own group, so that stopping it also stops its compilers. Both sides set it, as either may run first.
+    with contextlib.suppress(OSError):
+        os.setpgid(child, child)
+    return child
+
+
+def _run_and_exit(work: Callable[[], object]) -> NoReturn:
+    try:
+        os.setpgid(0, 0)
+        work()
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
+
+
+def _stop(child: int) -> int:
+    """The child's exit code; minus the signal's number if one ended it."""
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(child, signal.SIGKILL)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def _redirect_output(log: Path) -> None:
+    with log.open("ab") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+
+
+def _can_fork() -> bool:
+    torch = sys.modules.get("torch")
+    if threading.active_count() > 1:
+        return False
+    if torch is None:
+        return True
+    if torch.cuda.is_initialized():
+        return False
+
+    def threaded_operation() -> None:
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(_PROBE_TIMEOUT_S)
+        torch.ones(1 << 20).sum()
+
+    # Nothing says whether importing the suite started torch's thread pool, so a child finds out.
+    return os.waitpid(_fork(threaded_operation), 0)[1] == 0
+
+
+if __name__ == "__main__":
+    os.set_inheritable(int(sys.argv[1]), False)
+    serve(Connection(int(sys.argv[1])))
+    # Unloading torch takes a second that nobody should wait for.
+    os._exit(0)

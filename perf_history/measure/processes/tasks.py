@@ -1,0 +1,128 @@
+"""Carries out tasks inside a measuring process."""
+
+import contextlib
+import math
+import numbers
+import pickle
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from asv_runner._aux import update_sys_path
+from asv_runner.benchmarks._base import _get_first_attr
+from asv_runner.benchmarks.mark import SkipNotImplemented
+
+from perf_history.measure.checkout.isolation import CommitImporter
+from perf_history.measure.devices import open_device
+from perf_history.measure.processes.messages import ASV_METHOD, BRIEF_ASV_METHOD, CatalogCase, CodeTree, Outcome, Task
+from perf_history.measure.suites import discovery
+from perf_history.measure.suites.case import WrongResultError
+from perf_history.model.units import per_second, time_power
+
+_CACHE_FILE = "cache.pickle"
+# A gate's evidence is many rounds, not long ones: 5 ms of warm-up, then up to 50 samples in 10 ms.
+_BRIEF_DEFAULTS = {"warmup_time": 0.005, "sample_time": 0.001, "repeat": (1, 50, 0.01)}
+# A new process's threads start out on one core, and wait for each other until the scheduler spreads them.
+_FIRST_WARMUP_S = 0.06
+
+
+class TaskRunner:
+    def __init__(self, code: CodeTree, suite_folder: Path) -> None:
+        self._importer = CommitImporter(code, suite_folder)
+        self._importer.install()
+        update_sys_path(str(suite_folder))
+        self._modules, self._import_problems = discovery.import_suite(suite_folder)
+        self._is_warm = False
+
+    def run(self, task: Task) -> Outcome:
+        try:
+            with contextlib.ExitStack() as stack:
+                folder = task.cache_folder or stack.enter_context(tempfile.TemporaryDirectory())
+                stack.enter_context(contextlib.chdir(folder))
+                outcome = self._dispatch(task)
+            self._importer.verify()
+        except WrongResultError as error:
+            return Outcome(status="wrong", reason=str(error))
+        except BaseException as error:
+            return Outcome(status="failed", reason=discovery.describe_error(error))
+        return outcome
+
+    def _dispatch(self, task: Task) -> Outcome:
+        if task.action == "discover":
+            return Outcome(catalog=discovery.make_catalog(self._modules, self._import_problems))
+        if task.case is None:
+            device = open_device()
+            return Outcome(samples=[device.copy_ceiling_gbs() if task.action == "ceiling" else device.matrix_tflops()])
+        runnable = discovery.load_benchmark(task.case.benchmark.location)
+        if task.action == "setup_cache":
+            Path(_CACHE_FILE).write_bytes(pickle.dumps(runnable.do_setup_cache()))
+            return Outcome()
+        _set_timing_attributes(task, runnable, self._is_warm)
+        outcome = _run_case(task, task.case, runnable)
+        self._is_warm |= outcome.status == "ok"
+        return outcome
+
+
+def _run_case(task: Task, case: CatalogCase, runnable: Any) -> Outcome:
+    runnable.set_param_idx(case.index)
+    if task.cache_folder:
+        runnable.set_cache(pickle.loads(Path(_CACHE_FILE).read_bytes()))
+    if skip_reason := _set_up(runnable):
+        # As under asv, teardown follows a skip; it may miss what the setup never made.
+        with contextlib.suppress(Exception):
+            runnable.do_teardown()
+        return Outcome(status="skipped", reason=skip_reason)
+    suite = discovery.kernel_suite_of(runnable)
+    try:
+        if suite is None:
+            return _read_result(runnable.do_run(), runnable.unit, _method(task, runnable))
+        if task.action == "compile":
+            suite.compile(runnable._current_params)
+            return Outcome()
+        return suite.measure(runnable._current_params, is_first_round=task.is_first_round)
+    except SkipNotImplemented as error:
+        return Outcome(status="skipped", reason=str(error) or "the benchmark skipped itself")
+    finally:
+        runnable.do_teardown()
+
+
+def _set_timing_attributes(task: Task, runnable: Any, is_warm: bool) -> None:
+    wanted: dict[str, object] = dict(_BRIEF_DEFAULTS) if task.brief else {}
+    if task.brief and not is_warm:
+        wanted["warmup_time"] = _FIRST_WARMUP_S
+    if task.calls_per_sample:
+        wanted["number"] = task.calls_per_sample
+    # Last among the sources, so that what the suite sets wins.
+    runnable._attr_sources.append(SimpleNamespace(**wanted))
+    if _get_first_attr(runnable._attr_sources, "timeout", None) is None:
+        runnable.timeout = task.timeout
+
+
+def _method(task: Task, runnable: Any) -> str:
+    return BRIEF_ASV_METHOD if task.brief and runnable.type == "time" else ASV_METHOD
+
+
+def _set_up(runnable: Any) -> str | None:
+    """Runs the setups. Gives the reason when one of them skips the case, which asv_runner would only print."""
+    try:
+        for setup in runnable._setups:
+            setup(*runnable._build_params())
+    except NotImplementedError as error:
+        return str(error) or "its setup raised NotImplementedError"
+    if hasattr(runnable, "_load_vars"):
+        runnable._load_vars()
+    return None
+
+
+def _read_result(result: Any, unit: str, method: str) -> Outcome:
+    has_samples = isinstance(result, dict) and "samples" in result and "number" in result
+    samples, number = (result["samples"], result["number"]) if has_samples else ([result], 0)
+    if len(samples) == 0 or not all(isinstance(sample, numbers.Real) for sample in samples):
+        return Outcome(status="failed", reason=f"the benchmark returned {result!r:.200}, not a number")
+    values = [float(sample) for sample in samples]
+    if time_power(unit) is None and all(map(math.isnan, values)):
+        return Outcome(status="skipped", reason="the benchmark returned NaN")
+    return Outcome(
+        samples=[value / per_second(unit) for value in values], calls_per_sample=int(number or 0) or None, method=method
+    )

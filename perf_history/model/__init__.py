@@ -1,0 +1,1 @@
+"""What is measured, and the rules about it: plain data, without I/O."""

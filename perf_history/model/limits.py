@@ -1,0 +1,63 @@
+"""When a change in a measured value counts, and in which direction it is worse."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from perf_history.model.selection import Selection
+
+DEFAULT_THRESHOLD = 0.05
+# Profilers resolve some tens of nanoseconds, which is several percent of the shortest kernels.
+DEFAULT_DEVICE_MIN_DELTA_US = 0.1
+# A timing method whose name starts so reads the device's own clock.
+DEVICE_METHOD_PREFIX = "device:"
+SECONDS = "seconds"
+
+_RATE_UNIT = re.compile(r"(/|[ _]per[ _])(s|sec|second)s?$|^[kmgtp]?(fl)?ops$|^(fps|qps|[kmg]?bps)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Limits:
+    """A change counts when it passes both `threshold` (a fraction) and `min_delta` (in the values' unit)."""
+
+    threshold: float
+    min_delta: float
+    higher_is_better: bool
+
+
+@dataclass(frozen=True)
+class Override:
+    selection: Selection
+    threshold: float | None = None
+    min_delta_us: float | None = None
+
+
+@dataclass(frozen=True)
+class LimitRules:
+    threshold: float = DEFAULT_THRESHOLD
+    min_delta_us: float | None = None
+    overrides: tuple[Override, ...] = ()
+    higher_is_better_units: tuple[str, ...] = ()
+
+    def with_defaults(self, threshold: float | None, min_delta_us: float | None) -> "LimitRules":
+        """These rules with the project-wide limits replaced where given. Overrides still apply."""
+        return replace(
+            self,
+            threshold=self.threshold if threshold is None else threshold,
+            min_delta_us=self.min_delta_us if min_delta_us is None else min_delta_us,
+        )
+
+    def higher_is_better(self, unit: str) -> bool:
+        listed = unit.lower() in (name.lower() for name in self.higher_is_better_units)
+        return listed or bool(_RATE_UNIT.search(unit))
+
+    def for_case(self, benchmark: str, params: Mapping[str, Any], unit: str, method: str | None) -> Limits:
+        rules = self
+        for override in self.overrides:
+            if override.selection.matches(benchmark, params):
+                rules = rules.with_defaults(override.threshold, override.min_delta_us)
+        min_delta_us = rules.min_delta_us
+        if min_delta_us is None:
+            min_delta_us = DEFAULT_DEVICE_MIN_DELTA_US if (method or "").startswith(DEVICE_METHOD_PREFIX) else 0.0
+        return Limits(rules.threshold, min_delta_us * 1e-6 if unit == SECONDS else 0.0, self.higher_is_better(unit))

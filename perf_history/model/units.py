@@ -1,0 +1,50 @@
+"""Units as other tools and people spell them. The store keeps every time in seconds."""
+
+import re
+from decimal import Decimal
+from functools import lru_cache
+
+from perf_history.model.limits import SECONDS
+
+BYTES = "bytes"
+UNKNOWN_UNIT = "unit"  # asv's word for it
+
+_SPELLINGS_BY_POWER = {
+    0: "s sec secs second seconds",
+    3: "ms msec msecs millis millisecond milliseconds",
+    6: "us \u03bcs usec usecs \u03bcsec micros microsecond microseconds",
+    9: "ns nsec nsecs nanos nanosecond nanoseconds",
+    12: "ps picosecond picoseconds",
+}
+_POWERS = {name: power for power, names in _SPELLINGS_BY_POWER.items() for name in names.split()}
+_PREFIX_UNITS = {r"time(raw)?_|Time(raw)?[A-Z_]": SECONDS, r"(peak)?mem_|(Peak)?Mem[A-Z_]": BYTES}
+
+
+@lru_cache(maxsize=256)
+def time_power(unit: str) -> int | None:
+    """3 for `ms`, of which 10^3 make a second. None if the unit is no time."""
+    # Case folding also turns the micro sign into the Greek letter.
+    return _POWERS.get(unit.strip().casefold())
+
+
+def per_second(unit: str) -> float:
+    """What a value in `unit` is divided by to be stored."""
+    return float(10 ** (time_power(unit) or 0))
+
+
+def stored_unit(unit: str) -> str:
+    return unit if time_power(unit) is None else SECONDS
+
+
+def stored_value(number: Decimal, unit: str) -> float:
+    """Moves the decimal point, so that 1.3 us is the float nearest to 1.3e-6 and an export reads back exactly."""
+    sign, digits, exponent = number.as_tuple()
+    if not isinstance(exponent, int):
+        return float(number)
+    return float(Decimal((sign, digits, exponent - (time_power(unit) or 0))))
+
+
+def unit_from_name(benchmark: str) -> str:
+    """What asv's naming rule says about a benchmark whose unit is not stated."""
+    function = benchmark.rpartition(".")[2]
+    return next((unit for prefix, unit in _PREFIX_UNITS.items() if re.match(prefix, function)), UNKNOWN_UNIT)

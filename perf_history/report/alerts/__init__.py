@@ -1,0 +1,1 @@
+"""Alerts, for a terminal and as Markdown."""

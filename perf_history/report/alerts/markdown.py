@@ -1,0 +1,47 @@
+"""Alerts as Markdown, for an issue, a comment or a job summary."""
+
+from collections.abc import Sequence
+
+from perf_history.analysis.history.alerts import Alert
+from perf_history.report.alerts import wording
+from perf_history.report.text import count, markdown_block, markdown_text
+
+# GitHub refuses a comment of more than 65,536 characters.
+MAX_BYTES = 60_000
+_CASES_SHOWN = 12
+
+
+def alerts_markdown(alerts: Sequence[Alert]) -> str:
+    """What needs attention comes first, and newest first within that. Settled alerts are only counted."""
+    active = sorted((alert for alert in alerts if alert.is_active), key=lambda alert: alert.direction == "faster")
+    sections = [f"## Performance history\n\n{wording.tally(alerts)}.\n"]
+    size = 0
+    for shown, alert in enumerate(active):
+        section = _section(alert)
+        size += len(section.encode())
+        if size > MAX_BYTES:
+            sections.append(f"{count(len(active) - shown, 'more alert')} did not fit: see `perf-history alerts`.\n")
+            break
+        sections.append(section)
+    return "\n".join(sections)
+
+
+def _section(alert: Alert) -> str:
+    lines = [
+        f"### {markdown_text(wording.headline(alert))}",
+        "",
+        f"`{alert.id}`, **{alert.state}**, {markdown_text(wording.place(alert))}",
+        "",
+        f"Cause: **{alert.cause}** ({markdown_text(wording.explanation(alert))}).",
+        "",
+        "| case | machine | before | after | change |",
+        "|---|---|--:|--:|--:|",
+    ]
+    for case in alert.cases[:_CASES_SHOWN]:
+        cells = (str(case.case), wording.where_measured(case), *wording.case_cells(case))
+        lines.append(f"| {' | '.join(map(markdown_text, cells))} |")
+    if len(alert.cases) > _CASES_SHOWN:
+        lines.append(f"| and {len(alert.cases) - _CASES_SHOWN:,} more | | | | |")
+    if command := wording.bisect_command(alert):
+        lines += ["", markdown_block(command, "sh")]
+    return "\n".join(lines) + "\n"

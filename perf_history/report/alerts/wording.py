@@ -1,0 +1,89 @@
+"""The sentences about an alert that the terminal, Markdown and the site share."""
+
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+
+from perf_history.analysis.history.alerts import Alert
+from perf_history.analysis.history.changes import Change
+from perf_history.model.limits import SECONDS
+from perf_history.model.selection import expression_for
+from perf_history.report.text import count, format_change, format_value
+
+_NAMED_BENCHMARKS = 2
+_VERBS = {"failed": "began to fail", "missing": "vanished"}
+
+
+def short(commit: str, digits: int = 8) -> str:
+    """Other names than hashes, such as versions, are kept whole."""
+    return commit[:digits] if len(commit) >= 12 and not commit.strip("0123456789abcdef") else commit
+
+
+def headline(alert: Alert) -> str:
+    """As in "12 cases of gate.Fwd.track_time got slower (+9.1%)"."""
+    benchmarks = list(dict.fromkeys(case.benchmark for case in alert.cases))
+    named = " and ".join(benchmarks) if len(benchmarks) <= _NAMED_BENCHMARKS else count(len(benchmarks), "benchmark")
+    size = "" if alert.ratio is None else f" ({format_change(alert.ratio)})"
+    return f"{count(len(alert.cases), 'case')} of {named} {verb(alert)}{size}"
+
+
+def verb(alert: Alert) -> str:
+    is_speed = any(case.series.unit == SECONDS or case.series.limits.higher_is_better for case in alert.cases)
+    way = alert.direction if is_speed else "worse" if alert.direction == "slower" else "better"
+    return _VERBS.get(alert.direction, f"{'gradually ' if alert.gradual else ''}got {way}")
+
+
+def place(alert: Alert) -> str:
+    if alert.commit_count == 1:
+        return f"at {short(alert.commit)} {alert.subject}".strip()
+    commits = f"{short(alert.previous_commit)}..{short(alert.commit)}"
+    return f"{'over' if alert.gradual else 'in one of'} the {alert.commit_count:,} commits {commits}"
+
+
+def explanation(alert: Alert) -> str:
+    phrases = []
+    for difference in alert.differences:
+        if difference.cause == "kernel":
+            phrases.append("the generated kernel changed")
+        elif difference.cause == "benchmark":
+            phrases.append("the benchmark itself changed, so the code may be as fast as before")
+        elif difference.cause == "method":
+            phrases.append(f"the timing method changed from {difference.old} to {difference.new}")
+        else:
+            phrases.append(f"{difference.subject} changed from {difference.old} to {difference.new}")
+    return "; ".join(dict.fromkeys(phrases)) or "nothing recorded with the measurements changed"
+
+
+def bisect_command(alert: Alert) -> str | None:
+    """Where commits were skipped. Bisecting cannot find a new toolchain or host, nor split up creep."""
+    is_in_the_code = alert.cause in ("kernel", "unknown") and alert.direction in ("slower", "faster")
+    if alert.commit_count == 1 or alert.gradual or not is_in_the_code:
+        return None
+    selection = expression_for(alert.cases[0].case)
+    return shlex.join(
+        ["perf-history", "bisect", short(alert.previous_commit, 12), short(alert.commit, 12), "-K", selection]
+    )
+
+
+def acceptance_reasons(alert: Alert) -> list[str]:
+    return list(dict.fromkeys(case.accepted_because for case in alert.cases if case.accepted_because))
+
+
+def case_cells(case: Change) -> tuple[str, str, str]:
+    """Before, after, and the change or what became of the case."""
+    before, after = (format_value(value, case.series.unit, like=case.before) for value in (case.before, case.after))
+    return before, after, first_line(case.reason) if case.reason else format_change(case.ratio)
+
+
+def first_line(reason: str) -> str:
+    return reason.strip().partition("\n")[0][:200]
+
+
+def where_measured(case: Change) -> str:
+    return f"{case.machine} / {case.env}" if case.env else case.machine
+
+
+def tally(alerts: Sequence[Alert]) -> str:
+    states = Counter(alert.state for alert in alerts)
+    listed = ", ".join(f"{states[s]:,} {s}" for s in ("open", "unconfirmed", "accepted", "recovered") if states[s])
+    return f"{count(len(alerts), 'alert')} ({listed})" if alerts else "No alerts"

@@ -1,0 +1,1 @@
+"""A gate or a comparison, for a terminal, as Markdown and as JUnit."""

@@ -1,0 +1,127 @@
+"""A gate or a comparison as a pull-request comment."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from perf_history.analysis.verdicts.cases import CaseVerdict
+from perf_history.analysis.verdicts.comparison import Comparison, Operator
+from perf_history.model.case import describe_params, describe_value
+from perf_history.report.comparison import wording
+from perf_history.report.text import count, format_change, markdown_block, markdown_text
+
+# GitHub refuses comments over 65,536 characters. Bytes are counted, and room is left for a marker.
+MAX_BYTES = 65_000
+_LONGEST_CELL = 300
+_MOST_NOTES = 20
+_DIFF_LINES = 80
+_LARGEST_GRID = 12
+# Tried in turn until the report fits: the rows of a table, and whether unchanged cases are listed.
+_ECONOMIES = ((None, True), (None, False), (30, False), (5, False))
+_GRID_AXES = ("hidden", "num_tokens")
+
+
+def comparison_markdown(comparison: Comparison) -> str:
+    opening = [f"## Performance: {wording.conclusion(comparison)}", _text(wording.title(comparison))]
+    if remarks := [*comparison.problems, *comparison.notes]:
+        more = [f"and {len(remarks) - _MOST_NOTES} more"] if len(remarks) > _MOST_NOTES else []
+        opening.append("\n".join(f"- {_text(remark)}" for remark in [*remarks[:_MOST_NOTES], *more]))
+    closing = ["To reproduce:", markdown_block(comparison.command, "sh")]
+    room = MAX_BYTES - _size([*opening, *closing]) - _LONGEST_CELL
+    diffs = list(_diffs(comparison))
+    for most_rows, with_unchanged in _ECONOMIES:
+        sections = [_section(comparison, operator, most_rows, with_unchanged) for operator in comparison.operators()]
+        if _size([*sections, *diffs[:1]]) <= room:
+            break
+    kept: list[str] = []
+    for block in [*sections, *diffs]:
+        room -= _size([block])
+        if room < 0:
+            kept.append(f"{count(len(sections) + len(diffs) - len(kept), 'more section')} did not fit: see `--json`.")
+            break
+        kept.append(block)
+    return "\n\n".join([*opening, *kept, *closing]) + "\n"
+
+
+def _section(comparison: Comparison, operator: Operator, most_rows: int | None, with_unchanged: bool) -> str:
+    heading = _text(operator.benchmark)
+    if operator.geometric_mean:
+        heading += f": geometric mean {format_change(operator.geometric_mean)}"
+    changed = [case for case in operator.cases if wording.is_noteworthy(case)]
+    unchanged = [case for case in operator.cases if not wording.is_noteworthy(case)]
+    rest = count(len(unchanged), "unchanged or skipped case")
+    if not changed:
+        if not with_unchanged:
+            return f"{heading}; {rest}"
+        return _folded(f"{heading}; {rest}", *_grids(operator.cases), _table(comparison, unchanged, None))
+    blocks = [f"### {heading}", _table(comparison, changed, most_rows)]
+    if most_rows is None:
+        blocks += _grids(operator.cases)
+    if unchanged:
+        blocks.append(_folded(rest, _table(comparison, unchanged, None)) if with_unchanged else f"And {rest}.")
+    return "\n\n".join(blocks)
+
+
+def _table(comparison: Comparison, cases: Sequence[CaseVerdict], most_rows: int | None) -> str:
+    header = ["verdict", "case", "base", "head", "change", "95% interval", "why"]
+    header += ["noise", "detectable"] if comparison.sensitivity else []
+    rows = []
+    for case in cases[:most_rows]:
+        verdict = f"**{case.verdict}**" if comparison.fails(case) else case.verdict
+        texts = [describe_params(case.case.decoded_params()), *wording.values(case), wording.change(case)]
+        texts += [wording.interval(case), wording.reason(case)]
+        if found := comparison.sensitivity.get(case.case):
+            texts += [f"{found.noise:.1%}", f"{found.smallest_detectable_change:.1%}"]
+        rows.append([verdict, *map(_text, texts)])
+    left_out = f"\n\nAnd {count(len(cases) - len(rows), 'more case')}." if len(rows) < len(cases) else ""
+    return _markdown_table(header, rows) + left_out
+
+
+def _grids(cases: Sequence[CaseVerdict]) -> Iterator[str]:
+    """Changes by hidden size and token count, or another suite's first two axes; one grid per value of the others."""
+    params = [case.case.decoded_params() for case in cases]
+    shared = [name for name in params[0] if all(name in one for one in params)]
+    varying = [name for name in shared if len({describe_value(one[name]) for one in params}) > 1]
+    axes = _GRID_AXES if set(_GRID_AXES) <= set(shared) else tuple(varying[:2])
+    if len(axes) < 2:
+        return
+    grids: dict[str, dict[tuple[str, str], CaseVerdict]] = {}
+    for case, one in zip(cases, params, strict=True):
+        others = describe_params({name: value for name, value in one.items() if name not in axes})
+        grids.setdefault(others, {})[describe_value(one[axes[0]]), describe_value(one[axes[1]])] = case
+    for others, cells in sorted(grids.items())[:_LARGEST_GRID]:
+        down, across = (sorted({key[axis] for key in cells}, key=lambda text: (len(text), text)) for axis in (0, 1))
+        if len(across) <= _LARGEST_GRID:
+            header = [_text(", ".join(filter(None, [others, axes[0]]))), *(_text(f"{axes[1]}={one}") for one in across)]
+            rows = [[_text(row), *(_grid_cell(cells.get((row, column))) for column in across)] for row in down]
+            yield _markdown_table(header, rows)
+
+
+def _grid_cell(case: CaseVerdict | None) -> str:
+    if case is None:
+        return ""
+    if case.verdict == "same":
+        return wording.change(case)
+    return f"**{wording.change(case)}** {case.verdict}" if case.change else case.verdict
+
+
+def _diffs(comparison: Comparison) -> Iterator[str]:
+    for hashes, cases in wording.kernel_diffs(comparison).items():
+        others = f" and {count(len(cases) - 1, 'more case')}" if len(cases) > 1 else ""
+        lines = wording.source_diff(hashes, comparison.kernel_sources, _DIFF_LINES).splitlines()
+        diff = markdown_block("\n".join(line[:_LONGEST_CELL] for line in lines), "diff")
+        yield _folded(f"The generated kernel of {_text(str(cases[0]))}{others}", diff)
+
+
+def _folded(summary: str, *blocks: str) -> str:
+    return "\n\n".join([f"<details><summary>{summary}</summary>", *blocks, "</details>"])
+
+
+def _markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+
+
+def _text(text: str) -> str:
+    return markdown_text(text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 3] + "...")
+
+
+def _size(blocks: Iterable[str]) -> int:
+    return sum(len(block.encode()) + 2 for block in blocks)

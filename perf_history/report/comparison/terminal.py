@@ -1,0 +1,64 @@
+"""A gate or a comparison as a table for the terminal."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from perf_history.analysis.verdicts.cases import CaseVerdict
+from perf_history.analysis.verdicts.comparison import Comparison, Operator
+from perf_history.model.case import describe_params
+from perf_history.report.comparison import wording
+from perf_history.report.table import format_table
+from perf_history.report.text import count, format_change, printable
+
+_HEADER = ("verdict", "case", "base", "head", "change", "95% interval", "rounds", "noise", "detectable", "why")
+_DIFFS_SHOWN = 2
+_DIFF_LINES = 40
+
+
+def format_comparison(comparison: Comparison, every_case: bool = False) -> str:
+    blocks = [printable(wording.title(comparison))]
+    blocks += [_operator(comparison, operator, every_case) for operator in comparison.operators()]
+    blocks += _diffs(comparison)
+    blocks.append("\n".join(map(printable, [*comparison.notes, *comparison.problems, wording.conclusion(comparison)])))
+    return "\n\n".join(blocks)
+
+
+def _operator(comparison: Comparison, operator: Operator, every_case: bool) -> str:
+    heading = printable(operator.benchmark)
+    if operator.geometric_mean:
+        heading += f": geometric mean {format_change(operator.geometric_mean)}"
+
+    def is_shown(case: CaseVerdict) -> bool:
+        return every_case or bool(comparison.sensitivity) or wording.is_noteworthy(case)
+
+    shown = list(filter(is_shown, operator.cases))
+    if folded := Counter(case.verdict for case in operator.cases if not is_shown(case)):
+        heading += f" ({', '.join(f'{number} {verdict}' for verdict, number in folded.items())})"
+    if not shown:
+        return heading
+    return heading + "\n" + format_table(_HEADER, [_cells(comparison, case) for case in shown], numeric=_HEADER[2:-1])
+
+
+def _cells(comparison: Comparison, case: CaseVerdict) -> list[str]:
+    sensitivity = comparison.sensitivity.get(case.case)
+    return [
+        case.verdict,
+        describe_params(case.case.decoded_params()),
+        *wording.values(case),
+        wording.change(case),
+        wording.interval(case),
+        str(case.change.rounds) if case.change else "-",
+        f"{sensitivity.noise:.1%}" if sensitivity else "",
+        f"{sensitivity.smallest_detectable_change:.1%}" if sensitivity else "",
+        wording.reason(case),
+    ]
+
+
+def _diffs(comparison: Comparison) -> Iterator[str]:
+    """Only those that explain a failure: the others would bury the table and the verdict."""
+    diffs = wording.kernel_diffs(comparison, failing_only=True)
+    for hashes, cases in list(diffs.items())[:_DIFFS_SHOWN]:
+        lines = wording.source_diff(hashes, comparison.kernel_sources, _DIFF_LINES).expandtabs().splitlines()
+        yield "\n".join(map(printable, [f"The generated kernel of {cases[0]}:", *lines]))
+    if len(diffs) > _DIFFS_SHOWN:
+        yield f"{count(len(diffs) - _DIFFS_SHOWN, 'more kernel')} changed; --markdown and --json show them."

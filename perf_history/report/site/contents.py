@@ -1,0 +1,108 @@
+"""Divides a history as the site shows it: a track is one machine and environment, a view one benchmark on a track."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+
+from perf_history.analysis.history.alerts import Alert
+from perf_history.analysis.history.changes import Change
+from perf_history.analysis.history.disturbed import doubtful_points
+from perf_history.analysis.history.series import History, Series
+from perf_history.analysis.history.timeline import TimelineCommit
+from perf_history.analysis.history.triage import SeriesKey
+from perf_history.analysis.steps.noise import Indices
+from perf_history.model.case import describe_params
+from perf_history.report.alerts.wording import short
+from perf_history.report.site.columns import Columns
+from perf_history.report.site.packing import Document
+
+_LONGEST_SUBJECT = 300
+
+
+@dataclass(frozen=True)
+class Track:
+    number: int
+    machine: str
+    env: str
+    series: list[Series]
+    positions: Indices  # of the commits that it measured
+
+
+@dataclass(frozen=True)
+class BenchmarkView:
+    number: int
+    track: Track
+    benchmark: str
+    unit: str
+    series: list[Series]
+
+
+class Contents:
+    """A history and its alerts, with the look-ups that several pages need."""
+
+    def __init__(self, history: History, alerts: Sequence[Alert]) -> None:
+        self.history, self.columns = history, Columns(history)
+        # What needs attention comes first, and the newest within that.
+        self.alerts = sorted(
+            alerts, key=lambda one: (not one.is_active, one.direction == "faster", one.state != "open")
+        )
+        self.is_doubtful = doubtful_points(history)
+        self.tracks = tracks_of(history)
+        self.views: list[BenchmarkView] = []
+        for track in self.tracks:
+            for (benchmark, unit), members in groupby(sorted(track.series, key=_view_key), _view_key):
+                self.views.append(BenchmarkView(len(self.views), track, benchmark, unit, list(members)))
+        self.changes: dict[SeriesKey, list[tuple[Alert, Change]]] = defaultdict(list)
+        for alert in self.alerts:
+            for case in alert.cases:
+                self.changes[case.series.key].append((alert, case))
+
+    @cached_property
+    def view_of(self) -> dict[SeriesKey, BenchmarkView]:
+        return {series.key: view for view in self.views for series in view.series}
+
+    def commit(self, position: int) -> Document:
+        return commit_document(self.history.timeline.entries[position], position)
+
+
+def tracks_of(history: History) -> list[Track]:
+    tracks: list[Track] = []
+    for (machine, env), members in groupby(history.series, lambda series: series.key[:2]):
+        series = list(members)
+        is_measured = np.zeros(len(history.timeline.entries), dtype=bool)
+        for one in series:
+            is_measured[history.points.position[one.points]] = True
+        tracks.append(Track(len(tracks), machine, env, series, np.flatnonzero(is_measured)))
+    return tracks
+
+
+def points_of(series: Iterable[Series]) -> Indices:
+    return np.concatenate([np.arange(one.points.start, one.points.stop) for one in series])
+
+
+def owners_of(series: Sequence[Series]) -> Indices:
+    """For each of `points_of(series)`, the number of its series among them."""
+    return np.repeat(np.arange(len(series), dtype=np.int32), [one.points.stop - one.points.start for one in series])
+
+
+def case_label(params: str) -> str:
+    return describe_params(json.loads(params))
+
+
+def commit_document(entry: TimelineCommit, position: int) -> Document:
+    return {
+        "position": int(position),
+        "hash": entry.hash,
+        "short": short(entry.hash),
+        "date": int(entry.date.timestamp()) if entry.date else None,
+        "subject": entry.subject[:_LONGEST_SUBJECT],
+    }
+
+
+def _view_key(series: Series) -> tuple[str, str]:
+    return series.key.benchmark, series.unit

@@ -1,0 +1,1 @@
+"""Shares a store through a git branch."""

@@ -1,0 +1,1 @@
+"""git, files, signals and errors: what any program needs."""

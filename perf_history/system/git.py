@@ -1,0 +1,157 @@
+"""The questions that we ask git."""
+
+import os
+import re
+import signal
+import subprocess
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from perf_history.system.errors import UserError
+
+# Set inside git hooks, where they would aim every command at the hook's repository and index.
+_LOCATION_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+_LOG_FORMAT = ("-z", "--no-show-signature", "--encoding=UTF-8", "--format=%H %ct%n%B")
+
+Setting = tuple[str, str]
+
+
+class GitError(UserError):
+    """git refused a command."""
+
+
+@dataclass(frozen=True)
+class Commit:
+    hash: str
+    date: datetime
+    message: str
+
+    @property
+    def subject(self) -> str:
+        return self.message.strip().partition("\n")[0].strip()
+
+    @property
+    def short(self) -> str:
+        return self.hash[:8]
+
+
+def run_git(
+    folder: Path,
+    *arguments: str,
+    stdin: str | bytes = "",
+    variables: Mapping[str, str | None] | None = None,
+    detached: bool = False,
+) -> bytes:
+    """A variable that is None is unset. A `detached` git gets none of the signals for our process group."""
+    environment = {**os.environ, **dict.fromkeys(_LOCATION_VARIABLES), **(variables or {})}
+    try:
+        done = subprocess.run(
+            ["git", "-C", str(folder), *arguments],
+            input=stdin.encode() if isinstance(stdin, str) else stdin,
+            capture_output=True,
+            env={name: value for name, value in environment.items() if value is not None},
+            start_new_session=detached,
+        )
+    except FileNotFoundError:
+        raise UserError("git is not installed. Install it (Debian, Ubuntu: apt-get install git).") from None
+    if done.returncode:
+        killed = signal.strsignal(-done.returncode) if done.returncode < 0 else ""
+        raise GitError(f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip() or killed}")
+    return done.stdout
+
+
+def settings_of(folder: Path, variables: Mapping[str, str | None] | None = None) -> list[Setting]:
+    """git's configuration as a command in `folder` sees it, weakest first."""
+    entries = map(os.fsdecode, run_git(folder, "config", "--list", "-z", variables=variables).split(b"\0"))
+    # A key without a value is true.
+    return [(key, value if given else "true") for key, given, value in (one.partition("\n") for one in entries if one)]
+
+
+def settings_variables(settings: Iterable[Setting]) -> dict[str, str]:
+    """The variables that add these settings. Unlike a file or a command line, they keep a secret from other users."""
+    variables: dict[str, str] = {}
+    for index, (key, value) in enumerate(settings, start=int(os.environ.get("GIT_CONFIG_COUNT") or 0)):
+        variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+        variables["GIT_CONFIG_COUNT"] = str(index + 1)
+    return variables
+
+
+@dataclass(frozen=True)
+class Repository:
+    root: Path
+
+    @classmethod
+    def containing(cls, folder: Path) -> "Repository":
+        try:
+            return cls(Path(os.fsdecode(run_git(folder, "rev-parse", "--show-toplevel").rstrip(b"\n"))))
+        except GitError as error:
+            raise GitError(f"{folder} is not a usable git repository ({error}).") from None
+
+    def text(self, *arguments: str, stdin: str = "") -> str:
+        return run_git(self.root, *arguments, stdin=stdin).decode(errors="replace")
+
+    def resolve(self, revision: str) -> Commit:
+        """The commit that a hash, branch or tag names."""
+        if commit := self.find(revision):
+            return commit
+        if re.fullmatch(r"[0-9a-fA-F]{4,}", revision):
+            candidates = self.known(self.text("rev-parse", f"--disambiguate={revision}").split())
+            if len(candidates) > 1:
+                raise UserError(f"{revision} fits several commits: {', '.join(candidates)}. Give more digits.")
+        advice = " This clone is shallow: run `git fetch --unshallow`." if self.is_shallow() else ""
+        raise UserError(f"git knows no commit {revision!r} in {self.root}.{advice}")
+
+    def find(self, revision: str) -> Commit | None:
+        try:
+            full_hash = self.text("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").strip()
+            return next(iter(self._log("-1", full_hash)), None)
+        except GitError:
+            return None
+
+    def first_parent_history(self, tip: str, since: str | None = None) -> list[Commit]:
+        """The branch's own commits, oldest first, up to `tip` and after `since`."""
+        return self._log("--first-parent", "--reverse", *self._range(tip, since))
+
+    def all_commits(self, tip: str, since: str | None = None) -> list[Commit]:
+        """Like `first_parent_history`, with the commits of merged branches too. Parents come before children."""
+        return self._log("--topo-order", "--reverse", *self._range(tip, since))
+
+    def known(self, hashes: Iterable[str]) -> dict[str, Commit]:
+        """The commits among `hashes` that this repository holds, on a branch or not."""
+        wanted = "".join(f"{name}\n" for name in hashes if re.fullmatch(r"[0-9a-f]{4,64}", name))
+        listing = self.text("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=wanted).splitlines()
+        present = "".join(f"{line.split()[0]}\n" for line in listing if line.endswith(" commit"))
+        return {commit.hash: commit for commit in self._log("--no-walk", "--stdin", stdin=present)} if present else {}
+
+    def merge_base(self, first: Commit, second: Commit) -> Commit | None:
+        try:
+            return self.resolve(self.text("merge-base", first.hash, second.hash).strip())
+        except GitError:
+            return None
+
+    def file_at(self, commit: Commit, path: Path) -> bytes | None:
+        """What the working tree's file `path` held at `commit`, or None when it was not there."""
+        try:
+            return run_git(self.root, "cat-file", "blob", f"{commit.hash}:{path.relative_to(self.root).as_posix()}")
+        except (GitError, ValueError):
+            return None
+
+    def is_shallow(self) -> bool:
+        return self.text("rev-parse", "--is-shallow-repository").strip() == "true"
+
+    def has_changes(self, path: Path | None = None) -> bool:
+        """Whether the working tree differs from HEAD, counting untracked files that are not ignored."""
+        return bool(self.text("status", "--porcelain", "--", str(path or self.root)))
+
+    def _range(self, tip: str, since: str | None) -> list[str]:
+        return [self.resolve(tip).hash, *([f"^{self.resolve(since).hash}"] if since else [])]
+
+    def _log(self, *arguments: str, stdin: str = "") -> list[Commit]:
+        commits = []
+        for record in filter(None, self.text("log", *_LOG_FORMAT, *arguments, "--", stdin=stdin).split("\0")):
+            header, _, message = record.partition("\n")
+            full_hash, timestamp = header.split()
+            commits.append(Commit(full_hash, datetime.fromtimestamp(int(timestamp), UTC), message))
+        return commits

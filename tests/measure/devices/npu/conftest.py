@@ -1,0 +1,18 @@
+import pytest
+
+from perf_history.measure.devices.npu import device as npu
+from tests.measure.devices.npu.host import AscendHost
+
+
+@pytest.fixture
+def host(tmp_path, monkeypatch):
+    """This process and its children see the stand-in host. Only children may import its torch_npu."""
+    host = AscendHost(tmp_path / "host")
+    for name in ("ASCEND_RT_VISIBLE_DEVICES", "PERF_HISTORY_DEVICE"):
+        monkeypatch.delenv(name, raising=False)
+    for name, value in host.variables.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.syspath_prepend(host.root / "site")
+    npu._first_inventory.cache_clear()
+    yield host
+    npu._first_inventory.cache_clear()

@@ -1,0 +1,102 @@
+"""`run` and `gate` on the double of torch_npu, and the guard that keeps its times out of real stores."""
+
+import json
+
+import pytest
+
+from perf_history.measure.devices.npu.device import NpuDevice
+from perf_history.measure.devices.stand_in import THROWAWAY_MARK
+from perf_history.project.workspace import Workspace
+from perf_history.system.errors import UserError
+from perf_history.workflows import measuring
+from tests.measure.devices.npu.host import DOUBLE
+from tests.support import kernel_toy, toy
+
+ONE_CASE = ("-K", "hidden=256")
+
+
+@pytest.fixture
+def project(repository, host):
+    kernel_toy.start(repository)
+    return repository
+
+
+def results_in(folder):
+    return [*folder.rglob("*.parquet"), *folder.rglob("results/*/*-*.json")]
+
+
+def test_run(project, tmp_path):
+    (tmp_path / THROWAWAY_MARK).touch()
+    project.perf_history("run", "--rounds", "1", *ONE_CASE)
+    (row,) = toy.stored(project).itertuples()
+    assert (row.machine, row.method) == ("Ascend950PR_9579 (test double)", "device:test-double/cold-l2=read/1")
+    assert row.value == pytest.approx(1.131e-6, rel=0.005)
+    assert (row.peak_memory_bytes, row.ceiling_gbs) == (256 * 64 * 4, pytest.approx(1000, rel=0.005))
+    assert json.loads(row.toolchain).items() >= {"driver": "25.7.rc1.6", "toolkit": "9.2.0"}.items()
+    assert json.loads(row.conditions)["health"] == "OK"
+
+
+def test_gate(project, host, tmp_path, monkeypatch):
+    (tmp_path / THROWAWAY_MARK).touch()
+    monkeypatch.setenv("PYTHONPATH", f"{DOUBLE.with_name('preload')}:{host.variables['PYTHONPATH']}")
+    project.write(kernel_toy.library("return (x * 2).clone()"))
+    (case,) = project.json("gate", "main", "--device", "npu", *ONE_CASE, exit_code=1)["cases"]
+    assert (case["verdict"], case["ratio"]) == ("slower", pytest.approx(1.96, abs=0.01))
+
+
+@pytest.mark.parametrize("command", [("run", "--machine", "a5"), ("gate", "main"), ("bisect", "main~1", "main")])
+def test_no_command_times_a_double_in_a_real_project(project, tmp_path, command):
+    project.commit("Another")
+    assert "test double or a mock" in project.perf_history(*command, exit_code=2).stderr
+    assert results_in(tmp_path) == []
+
+
+@pytest.mark.parametrize("throwaway", ["project", "elsewhere"])
+def test_the_store_and_asvs_results_must_both_be_throwaway(project, tmp_path, throwaway, monkeypatch):
+    monkeypatch.setattr(NpuDevice, "is_stand_in", lambda self: True)
+    monkeypatch.setattr(measuring, "open_device", lambda kind: NpuDevice())
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / throwaway / THROWAWAY_MARK).touch()
+    with pytest.raises(UserError, match="test double or a mock"):
+        measuring.open_context(
+            Workspace.open(project.root / "asv.conf.json", tmp_path / "elsewhere/store"), "npu", None
+        )
+
+
+def test_plain_asv_cannot_time_a_double(host):
+    script = """if True:
+        from perf_history import KernelSuite
+        try:
+            type("Suite", (KernelSuite,), {"case": None})().track_latency()
+        except Exception as error:
+            print(error)
+    """
+    assert "test double or a mock" in host.python("-c", script)
+
+
+def test_a_mock_that_only_the_measuring_process_imports_is_refused(host, tmp_path):
+    (vendor := tmp_path / "vendor/torch_npu").mkdir(parents=True)
+    (vendor / "__init__.py").touch()
+    (vendor / "_C.so").touch()
+    script = f"""if True:
+        import os, sys
+        from perf_history.measure.devices.npu import NpuDevice
+        sys.path.insert(0, {str(vendor.parent)!r})
+        print(NpuDevice().model())
+        os.environ.update(NpuDevice().environment())
+        sys.path.insert(0, {str(DOUBLE)!r})
+        try:
+            NpuDevice().time_calls(print, 1)
+        except Exception as error:
+            print(error)
+    """
+    model, refusal = host.python("-c", script).splitlines()
+    assert model == "Ascend950PR_9579"
+    assert "a mock of torch_npu" in refusal
+
+
+def test_torch_npu_without_cann_is_explained_and_leaves_the_cpu_usable(project, monkeypatch):
+    monkeypatch.delenv("ASCEND_HOME_PATH")
+    done = project.perf_history("bench", "--list", env={"CUDA_VISIBLE_DEVICES": ""})
+    assert "Timing on cpu, and not on the Ascend card: torch_npu is installed, but CANN's" in done.stderr
+    assert "hidden=64" in done.stdout

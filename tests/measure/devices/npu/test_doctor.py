@@ -1,0 +1,41 @@
+"""`perf-history doctor` on the stand-in for an Ascend host."""
+
+from perf_history.measure.devices.npu.device import NpuDevice
+from perf_history.workflows.doctor import host_checks
+from tests.measure.devices.npu.host import DOUBLE, Card
+from tests.support import toy
+
+
+def test_a_host_with_faults_of_several_kinds(repository, host):
+    toy.start(repository)
+    host.show(Card(0), Card(1, "Alarm"), Card(2, busy=80, processes=1))
+    report = repository.perf_history("doctor", exit_code=2, env={"BISHENG_HOME": "/absent"}).stdout
+    expected = {
+        "driver 25.7.rc1.6, toolkit 9.2.0": "ok",
+        "GB/s by device:test-double/cold-l2=read/1": "ok",
+        "health Alarm": "warning",
+        "80% busy": "warning",
+        "test double or a mock": "error",
+    }
+    assert {text: line.split()[0] for line in report.splitlines() for text in expected if text in line} == expected
+
+
+def test_the_cause_behind_a_failed_import_of_torch_is_shown(host, tmp_path, monkeypatch):
+    (tmp_path / "torch_npu.py").write_text(
+        "try:\n    raise ImportError('libhccl.so is missing')\nexcept ImportError as error:\n"
+        "    raise RuntimeError('Failed to load the backend') from error"
+    )
+    (tmp_path / "torch.py").write_text("import torch_npu")
+    monkeypatch.setenv("PYTHONPATH", host.variables["PYTHONPATH"].replace(str(DOUBLE), str(tmp_path)))
+    (check,) = host_checks.timer(NpuDevice())
+    assert check.status == "error"
+    assert check.message.endswith("ImportError: libhccl.so is missing RuntimeError: Failed to load the backend")
+
+
+def test_a_missing_kernel_compiler_is_named(host, monkeypatch):
+    device = NpuDevice()
+    monkeypatch.setenv("PATH", str(host.root / "bin"))
+    monkeypatch.setenv("BISHENG_HOME", "/absent")
+    assert "TileLang needs bisheng" in list(host_checks.toolchain(device))[-1].message
+    host.program("bisheng", "true")
+    assert "bisheng" not in list(host_checks.toolchain(device))[-1].message

@@ -1,0 +1,128 @@
+import json
+
+import pytest
+import torch
+
+from perf_history import Case
+from perf_history.measure.devices.cpu import CpuDevice
+from perf_history.measure.suites.case import WrongResultError
+from perf_history.report.measurements import format_measurements
+from perf_history.store.folder import Store
+from perf_history.store.schema import Row
+from tests.support import kernel_toy, toy
+
+FAULTY_SUITE = (
+    kernel_toy.SUITE
+    + """
+    class Faulty(KernelSuite):
+        axes = {"how": ("wrong", "nan", "too_fast", "no_kernel")}
+
+        def case(self, how):
+            x = torch.ones(64)
+            if how == "no_kernel":
+                raise NotImplementedError("only on cuda")
+            factor = {"wrong": 1.001, "nan": float("nan")}.get(how, 1)
+            return Case(call=lambda: x * factor, expected=lambda: x, bytes_moved=10**12 if how == "too_fast" else 512)
+
+    class Product(KernelSuite):
+        axes = {"size": (128,)}
+
+        def case(self, size):
+            x = torch.ones(size, size)
+            return Case(call=lambda: x @ x, expected=lambda: x * size, bytes_moved=2 * x.nbytes, flops=2 * size**3)
+
+    class Elsewhere(Faulty):
+        devices = ("npu",)
+"""
+)
+
+
+def test_a_kernel_case_is_checked_timed_and_described(repository):
+    kernel_toy.start(repository, FAULTY_SUITE)
+    repository.perf_history("run", "--device", "cpu", exit_code=3)
+    rows = {
+        (row.benchmark.split(".")[1], *json.loads(row.params).values()): row
+        for row in toy.stored(repository).itertuples()
+    }
+
+    good = rows["Scale", 128]
+    assert ("Scale", 256) not in rows
+    assert [len(samples) for samples in good.samples] == [5, 5, 5]
+    assert (good.bytes_moved, good.peak_memory_bytes) == (2 * 128 * 64 * 4, pytest.approx(128 * 64 * 4, abs=64))
+    assert good.bandwidth_gbs == pytest.approx(good.bytes_moved / good.value / 1e9)
+    assert good.ceiling_gbs > 0
+    assert [suite for (suite, _), row in rows.items() if row.ceiling_tflops > 0] == ["Product"]
+    assert toy.stored(repository)["card"].isna().all()
+    assert json.loads(good.toolchain)["torch"] == torch.__version__
+    assert Store(repository.store).source(good.kernel_hash) == "void scale() {\n  once();\n}"
+
+    statuses = {how: row.status for (suite, how), row in rows.items() if suite == "Faulty"}
+    assert statuses == {"wrong": "wrong", "nan": "wrong", "too_fast": "failed", "no_kernel": "skipped"}
+    assert "off by 1.00e-03" in rows["Faulty", "wrong"].reason
+    assert "cannot pass" in rows["Faulty", "too_fast"].reason
+    assert {row.reason for (suite, _), row in rows.items() if suite == "Elsewhere"} == {"runs on npu only"}
+    assert toy.stored(repository).query("status != 'ok'")["value"].isna().all()
+
+
+@pytest.mark.parametrize(
+    ("flops", "cells"), [(6e11, ["600", "75%", "matrix"]), (8e10, ["80", "50%", "copy"]), (None, ["50%"])]
+)
+def test_a_case_is_shown_against_the_tighter_ceiling(flops, cells):
+    named = dict.fromkeys(("run_id", "commit", "machine", "env", "benchmark"), "x")
+    rates = {"bytes_moved": 1.5e9, "flops": flops, "ceiling_gbs": 3000, "ceiling_tflops": flops and 800}
+    row = Row(**named, **rates, origin="run", params="{}", status="ok", unit="seconds", value=1e-3)
+    assert format_measurements([row]).split("1,500.0")[1].split() == cells
+
+
+def test_plain_asv_runs_and_checks_a_kernel_suite(repository):
+    kernel_toy.start(repository, body="return x * (2 if len(x) == 64 else 3)")
+    repository.asv("run", "--record-samples", exit_code=2, env={"PERF_HISTORY_DEVICE": "cpu"})
+    (path,) = repository.root.glob("results/*/*-host.json")
+    document = json.loads(path.read_text())
+    row = dict(zip(document["result_columns"], document["results"]["ops.Scale.track_latency"], strict=False))
+    assert row["result"][0] > 0
+    assert row["result"][1] is None
+    assert len(row["samples"][0]) == 10
+
+
+ONES = torch.ones(100, dtype=torch.float64)
+
+
+@pytest.mark.parametrize(
+    ("output", "expected", "tolerance", "fault"),
+    [
+        ((ONES * 1.002).bfloat16(), ONES, None, None),
+        ((ONES * 1.01).bfloat16(), ONES, None, "the limit is 4e-03"),
+        ((ONES * 1.002).float(), ONES, None, "the limit is 1e-04"),
+        ([ONES, ONES * 1.002], [ONES, ONES], (None, 1e-2), None),
+        (ONES * 0, ONES * 0, None, None),
+        (ONES * 1e-30, ONES * 0, None, "is off by"),
+        (ONES, ONES * float("inf"), None, "is off by"),
+        (ONES[:1], ONES, None, r"has shape \(1,\)"),
+        ([ONES], [ONES, ONES], None, "1 outputs and the oracle 2"),
+        (None, ONES, None, "is None from the call"),
+        (None, None, None, "no output to check"),
+    ],
+)
+def test_outputs_are_held_to_the_oracle(output, expected, tolerance, fault):
+    case = Case(call=lambda: output, expected=lambda: expected, tolerance=tolerance)
+    if fault is None:
+        assert case.check() is None
+    else:
+        with pytest.raises(WrongResultError, match=fault):
+            case.check()
+
+
+def test_an_oracle_that_hands_back_an_input_is_not_changed_by_the_call():
+    x = torch.ones(4)
+    with pytest.raises(WrongResultError):
+        Case(call=lambda: x.mul_(2), expected=lambda: x).check()
+
+
+@pytest.mark.parametrize(("variable", "threads"), [("", 1), ("3", 3)])
+def test_a_cpu_is_timed_on_one_thread_unless_asked_and_the_method_says_so(monkeypatch, variable, threads):
+    monkeypatch.setenv("OMP_NUM_THREADS", variable)
+    device, usual, seen = CpuDevice(), torch.get_num_threads(), set()
+    device.time_calls(lambda: seen.add(torch.get_num_threads()), 2)
+    assert (seen, torch.get_num_threads()) == ({threads}, usual)
+    assert f"threads={threads}" in device.method

@@ -1,0 +1,126 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from perf_history.analysis.verdicts.stored import sides_of
+from perf_history.formats.jsonl import jsonl_case
+from perf_history.measure.suites import discovery
+from perf_history.store.folder import Store
+from perf_history.store.schema import Row
+from perf_history.workflows.exchange import read_result_file
+from tests.support import toy
+from tests.support.places import SHARED
+
+A5_BASELINE = SHARED / "data/a5_baseline.jsonl"
+OLD, NEW = "abcd" + "1" * 36, "abcd" + "2" * 36
+
+
+def row(commit, rounds=(1.0, 1.0, 1.0), **more):
+    fields = {"run_id": "r", "origin": "run", "machine": "card", "env": "host", "benchmark": "op", "params": "{}"}
+    fields |= {"status": "ok", "unit": "seconds", "value": sorted(rounds)[len(rounds) // 2]}
+    return Row(commit=commit, samples=[[value] for value in rounds], **{**fields, **more})
+
+
+@pytest.fixture
+def compare(repository):
+    def run(rows, *arguments, exit_code=0):
+        Store(repository.store).add(rows)
+        done = repository.perf_history(
+            "compare", *arguments, "--store", repository.store, "--json", exit_code=exit_code
+        )
+        return done.stderr if exit_code == 2 else json.loads(done.stdout)
+
+    return run
+
+
+def test_measured_commits_even_amended_or_tagged_ones(repository):
+    toy.start(repository)
+    repository.git("tag", "-a", "v1", "-m", "Release")
+    slow = repository.commit("Slow", toy.library(add=130))
+    repository.perf_history("run")
+    repository.git("commit", "-q", "--amend", "-m", "Reworded\n\nPerf-Accept: op=add -- wanted")
+    document = repository.json("compare", "v1", slow[:10], exit_code=1)
+    assert (toy.verdicts(document)["add", 2], toy.verdicts(document)["mul", 2]) == ("slower", "same")
+    assert "perf-history run HEAD" in repository.perf_history("compare", "v1", "HEAD", exit_code=2).stderr
+    repository.perf_history("run")
+    assert toy.verdicts(repository.json("compare", "v1", "HEAD"))["add", 2] == "accepted"
+
+
+def test_an_exported_baseline_is_judged_by_thresholds_and_what_it_lacks_is_listed(repository, tmp_path):
+    toy.start(repository)
+    repository.perf_history("run", "-K", "size=1")
+    baseline = tmp_path / "baseline.jsonl"
+    baseline.write_text(repository.perf_history("export", "--format", "jsonl").stdout)
+    repository.commit("Slow", toy.library(add=130))
+    repository.perf_history("run", "HEAD")
+    document = repository.json("compare", baseline, "HEAD", exit_code=1)
+    assert toy.verdicts(document) == {("add", 1): "slower", ("mul", 1): "same", ("add", 2): "new", ("mul", 2): "new"}
+    assert "thresholds alone" in document["notes"][0]
+    assert document["cases"][0]["low"] is None
+    assert toy.verdicts(repository.json("compare", "HEAD", baseline))["add", 1] == "faster"
+
+
+def test_a_baseline_line_finds_the_case_that_declares_its_name(compare, tmp_path):
+    line = {"kernel": "scale", "operation": "fwd", "params": {"hc": 4, "hidden": 64}, "cluster": "a5", "time_us": 10}
+    (tmp_path / "base.jsonl").write_text(json.dumps(line))
+    identity = json.dumps({"kernel": "scale", "operation": "fwd", "params": {"hc": 4}})
+    ours = row(NEW, [2e-5] * 3, params='{"hidden": 64}', jsonl_identity=identity, method="device:ours")
+    (case,) = compare([ours], tmp_path / "base.jsonl", NEW, exit_code=1)["cases"]
+    assert (case["benchmark"], case["params"], case["ratio"]) == ("op", {"hidden": 64}, pytest.approx(2))
+    assert "No case is on both sides" in compare([row(OLD)], tmp_path / "base.jsonl", OLD, exit_code=2)
+
+
+@pytest.mark.skipif(not A5_BASELINE.exists(), reason="the A5 baseline is not beside this checkout")
+def test_every_line_of_the_a5_baseline_matches_a_case_of_our_suites(monkeypatch):
+    modules, problems = discovery.import_suite(Path("asv_bench"))
+    monkeypatch.setattr("perf_history.KernelSuite.device", "npu")
+    cases = discovery.make_catalog(modules, problems).cases.values()
+    ours = {jsonl_case(*case.id, json.dumps(case.benchmark.jsonl_identity)) for case in cases}
+    theirs = sides_of(
+        read_result_file(A5_BASELINE),
+        lambda line: jsonl_case(line["benchmark"], line["params"], line["jsonl_identity"]),
+    )
+    assert len(theirs) == 36
+    assert set(theirs) <= ours
+
+
+def test_two_machines_at_one_commit(compare):
+    rows = [row(OLD), row(OLD, [2.0] * 3, machine="slow card"), row(NEW, machine="third")]
+    document = compare(rows, OLD, "--machine", "card", "--machine", "slow card", exit_code=1)
+    assert (document["machine"], document["cases"][0]["ratio"]) == ("slow card against card", pytest.approx(2))
+    assert document["cases"][0]["reason"] == "measured on different machines"
+    assert "Which machine?" in compare([], OLD, NEW, exit_code=2)
+
+
+def test_a_prefix_that_fits_two_commits_lists_both(compare):
+    message = compare([row(OLD), row(NEW)], "abcd", NEW, exit_code=2)
+    assert OLD in message
+    assert NEW in message
+
+
+def test_noise_and_changes_of_benchmark_or_method_are_not_called_slower(compare):
+    rows = [
+        row(OLD, benchmark=name, benchmark_version="1", method="a") for name in ("noisy", "edited", "retimed", "driver")
+    ]
+    rows += [
+        row(NEW, [0.9, 1.1, 1.4], benchmark="noisy"),
+        row(NEW, [2.0] * 3, benchmark="edited", benchmark_version="2"),
+        row(NEW, [2.0] * 3, benchmark="retimed", method="b"),
+        row(OLD, benchmark="driver", toolchain='{"driver": "1"}'),
+        row(NEW, [2.0] * 3, benchmark="driver", toolchain='{"driver": "2"}'),
+    ]
+    cases = {
+        case["benchmark"]: (case["verdict"], case["cause"]) for case in compare(rows, OLD, NEW, exit_code=1)["cases"]
+    }
+    assert cases == {
+        "noisy": ("undecided", None),
+        "edited": ("undecided", "benchmark"),
+        "retimed": ("undecided", "method"),
+        "driver": ("slower", "toolchain"),
+    }
+
+
+def test_an_absent_case_is_missing_only_after_a_run_of_the_whole_suite(compare):
+    assert toy.verdicts(compare([row(OLD), row(OLD, benchmark="gone"), row(NEW)], OLD, NEW))["gone"] == "skipped"
+    assert toy.verdicts(compare([row(NEW, full_suite=True)], OLD, NEW, exit_code=3))["gone"] == "missing"
