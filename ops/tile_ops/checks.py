@@ -1,7 +1,7 @@
 """Argument checks that every operator shares. They run on each call, so messages are built only on failure."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Real
 
 import torch
@@ -11,6 +11,9 @@ from torch import Tensor
 ALIGNMENT_BYTES = 16
 # As TileLang names them.
 FLOAT_DTYPES = {torch.float16: "float16", torch.bfloat16: "bfloat16", torch.float32: "float32"}
+
+# `check_tensor` for a low-level function, or `check_any_layout` for an entry that a model calls.
+Check = Callable[[str, Tensor, torch.dtype, tuple[int, ...], torch.device], object]
 
 
 def check_is_tensor(name: str, value: object) -> None:
@@ -27,6 +30,23 @@ def check_tensor(name: str, tensor: Tensor, dtype: torch.dtype, shape: tuple[int
                 return address
     except (AttributeError, RuntimeError):
         pass  # not a tensor, or one of another layout
+    raise _mistake(name, tensor, dtype, shape, device)
+
+
+def check_any_layout(
+    name: str, tensor: Tensor, dtype: torch.dtype, shape: tuple[int, ...], device: torch.device
+) -> None:
+    """Require all that `check_tensor` does but strides and an address, which a traced tensor does not have."""
+    try:
+        if (
+            tensor.dtype is dtype
+            and tensor.shape == shape
+            and tensor.device == device
+            and tensor.layout is torch.strided
+        ):
+            return
+    except AttributeError:
+        pass  # not a tensor
     raise _mistake(name, tensor, dtype, shape, device)
 
 
@@ -66,11 +86,30 @@ def kernel_dtype(name: str, tensor: Tensor, allowed: Mapping[torch.dtype, str]) 
     return allowed[tensor.dtype]
 
 
-def addressable(gradient: Tensor) -> Tensor:
-    """Autograd chooses a gradient's layout, not the caller: `sum()` sends one expanded element."""
-    if gradient.is_contiguous() and not gradient.data_ptr() % ALIGNMENT_BYTES:
-        return gradient
-    return gradient.clone(memory_format=torch.contiguous_format)
+def addressable(tensor: Tensor) -> Tensor:
+    """Return the tensor if it is one dense, aligned block, or else a copy that is."""
+    if tensor.is_contiguous() and not tensor.data_ptr() % ALIGNMENT_BYTES:
+        return tensor
+    return tensor.clone(memory_format=torch.contiguous_format)
+
+
+def dense_like(tensor: Tensor) -> Tensor:
+    """An empty tensor for a kernel to fill. `empty_like` alone would keep the order of a transposed tensor's axes."""
+    return torch.empty_like(tensor, memory_format=torch.contiguous_format)
+
+
+def has_aligned_rows(tensor: Tensor) -> bool:
+    """Whether the last axis is dense, and every row starts on a boundary."""
+    *strides, last = tensor.stride()
+    return last == 1 and not math.gcd(tensor.data_ptr(), math.gcd(*strides) * tensor.itemsize) % ALIGNMENT_BYTES
+
+
+def by_token(tensor: Tensor, trailing_axes: int) -> Tensor:
+    """Give a tensor one leading axis, by a view if its strides allow. Even a view costs the host microseconds."""
+    leading_axes = tensor.ndim - trailing_axes
+    if leading_axes == 1:
+        return tensor
+    return tensor.flatten(0, leading_axes - 1) if leading_axes else tensor.unsqueeze(0)
 
 
 def check_no_overlap(name: str, start: int, size: int, *others: tuple[str, int, int]) -> None:

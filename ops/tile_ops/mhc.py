@@ -1,9 +1,21 @@
 """The mHC stream mix: each token's streams are multiplied by that token's small matrix."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
-from tile_ops.checks import check_is_tensor, check_tensor, kernel_dtype
+from tile_ops.checks import (
+    Check,
+    addressable,
+    by_token,
+    check_any_layout,
+    check_is_tensor,
+    check_tensor,
+    dense_like,
+    kernel_dtype,
+)
+from tile_ops.entry import Definition, Entry
 from tile_ops.runtime.operator import Operator
 
 STREAM_MIX_FWD = Operator("mhc_stream_mix_fwd")
@@ -12,47 +24,91 @@ MAX_STREAMS = 8
 GRAD_DTYPES = {torch.bfloat16: "bfloat16", torch.float32: "float32"}
 
 
+def mhc_stream_mix(x: Tensor, mix: Tensor) -> Tensor:
+    """Return bf16 `mix @ x`, differentiable once in both: `x` is bf16 `(..., s, d)` and `mix` fp32 `(..., s, s)`."""
+    return _ENTRY.call(x, mix)[0]
+
+
 def mhc_stream_mix_fwd(x: Tensor, mix: Tensor) -> Tensor:
     """Return bf16 `mix @ x` for a bf16 `x` of `(..., s, d)` and an fp32 `mix` of `(..., s, s)`. Not differentiable."""
-    streams, hidden = _row_shape(x)
-    device, shape = x.device, x.shape
+    check_is_tensor("x", x)
+    device = x.device
     kernels = STREAM_MIX_FWD.on(device)
-    check_tensor("x", x, torch.bfloat16, shape, device)
-    check_tensor("mix", mix, torch.float32, (*shape[:-1], streams), device)
+    shape = _check(check_tensor, device, x, mix)
     output = torch.empty_like(x)
-    if x.numel():
-        kernels.specialize(streams, hidden).launch(*_by_token(x, mix, output))
+    if 0 not in shape:
+        kernels.specialize(shape[-2], shape[-1]).launch(*_by_token(shape, x, mix, output))
     return output
 
 
 def mhc_stream_mix_bwd(grad_out: Tensor, x: Tensor, mix: Tensor) -> tuple[Tensor, Tensor]:
     """Return `(grad_x, grad_mix)`, in bf16 and fp32, from a bf16 or fp32 gradient of the output."""
     grad_dtype = kernel_dtype("grad_out", grad_out, GRAD_DTYPES)
-    streams, hidden = _row_shape(x)
-    device, shape = grad_out.device, x.shape
-    kernels = STREAM_MIX_BWD.on(device)
-    check_tensor("grad_out", grad_out, grad_out.dtype, shape, device)
-    check_tensor("x", x, torch.bfloat16, shape, device)
-    check_tensor("mix", mix, torch.float32, (*shape[:-1], streams), device)
-    if not x.numel():
-        return torch.empty_like(x), torch.zeros_like(mix)
-    grad_x, grad_mix = torch.empty_like(x), torch.empty_like(mix)
-    kernels.specialize(streams, hidden, grad_dtype).launch(*_by_token(grad_out, x, mix, grad_x, grad_mix))
-    return grad_x, grad_mix
-
-
-def _row_shape(x: Tensor) -> tuple[int, int]:
     check_is_tensor("x", x)
-    shape = x.shape
+    device = grad_out.device
+    kernels = STREAM_MIX_BWD.on(device)
+    shape = _check(check_tensor, device, x, mix)
+    check_tensor("grad_out", grad_out, grad_out.dtype, shape, device)
+    if 0 in shape:
+        return torch.empty_like(x), torch.zeros_like(mix)
+    grads = torch.empty_like(x), torch.empty_like(mix)
+    kernels.specialize(shape[-2], shape[-1], grad_dtype).launch(*_by_token(shape, grad_out, x, mix, *grads))
+    return grads
+
+
+def mix_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The shape of `mix` that goes with this shape of `x`."""
     if len(shape) < 2 or not 1 <= shape[-2] <= MAX_STREAMS:
-        raise ValueError(
-            f"x must have shape (..., streams, hidden) with 1 to {MAX_STREAMS} streams, got {tuple(shape)}"
-        )
-    return shape[-2], shape[-1]
+        raise ValueError(f"x must have shape (..., streams, hidden) with 1 to {MAX_STREAMS} streams, got {shape}")
+    return (*shape[:-1], shape[-2])
 
 
-def _by_token(*tensors: Tensor) -> tuple[Tensor, ...]:
-    """Give the tensors one leading axis. A view costs the host microseconds, so none is made without need."""
-    if tensors[0].ndim == 3:
-        return tensors
-    return tuple(tensor.view(-1, *tensor.shape[-2:]) for tensor in tensors)
+def _check(check: Check, device: torch.device, x: Tensor, mix: Tensor) -> tuple[int, ...]:
+    shape = tuple(x.shape)
+    wanted = mix_shape(shape)
+    check("x", x, torch.bfloat16, shape, device)
+    check("mix", mix, torch.float32, wanted, device)
+    return shape
+
+
+def _by_token(shape: tuple[int, ...], *tensors: Tensor) -> Sequence[Tensor]:
+    return tensors if len(shape) == 3 else [by_token(tensor, 2) for tensor in tensors]
+
+
+def _forward(x: Tensor, mix: Tensor, save: bool) -> list[Tensor]:
+    device = x.device
+    shape = _check(check_any_layout, device, x, mix)
+    kernels, output = STREAM_MIX_FWD.on(device), dense_like(x)
+    if 0 not in shape:
+        x, mix, by_row = _by_token(shape, x, addressable(mix), output)
+        kernels, (x,) = kernels.reading(x)
+        kernels.specialize(shape[-2], shape[-1]).launch(x, mix, by_row)
+    return [output]
+
+
+def _shapes(x: Tensor, mix: Tensor, save: bool) -> list[Tensor]:
+    _check(check_any_layout, x.device, x, mix)
+    return [dense_like(x)]
+
+
+def _backward(grads: list[Tensor], saved: list[Tensor], x: Tensor, mix: Tensor) -> list[Tensor]:
+    shape, grad_x, grad_mix = x.shape, dense_like(x), dense_like(mix)
+    if 0 in shape:
+        return [grad_x, grad_mix.zero_()]
+    grad_out, x, *dense = _by_token(shape, grads[0], x, addressable(mix), grad_x, grad_mix)
+    kernels, rows = STREAM_MIX_BWD.on(x.device).reading(grad_out, x)
+    kernels.specialize(shape[-2], shape[-1], GRAD_DTYPES[grad_out.dtype]).launch(*rows, *dense)
+    return [grad_x, grad_mix]
+
+
+_ENTRY = Entry(
+    Definition(
+        name="mhc_stream_mix",
+        arguments="Tensor x, Tensor mix",
+        forward=_forward,
+        shapes=_shapes,
+        backward=_backward,
+        autocast={"x": torch.bfloat16, "mix": torch.float32},
+        batched=("x", "mix"),
+    )
+)

@@ -1,5 +1,7 @@
 """The stream mix against its fp64 oracle, on every device."""
 
+import re
+from functools import partial
 from itertools import product
 
 import pytest
@@ -12,6 +14,7 @@ from asv_bench.reference import mhc as reference
 from tests.framework.accuracy import assert_close
 from tests.framework.devices import CARD_KINDS
 from tests.framework.levels import grid, on_cards
+from tests.ops.entry_contract import CHECKS, EntryCase
 
 # Most tests share this size, so that they share its compiled kernels. It fills no whole number of warps.
 HIDDEN = 200
@@ -95,14 +98,17 @@ def test_only_inputs_that_need_a_gradient_make_a_graph(device):
     assert torch.equal(plain, tracked)
 
 
-@pytest.mark.level(1)
-def test_compiles_to_one_graph_for_all_token_counts(device):
-    compiled = torch.compile(tile_ops.mhc_stream_mix, fullgraph=True, dynamic=True, backend="aot_eager")
-    check_autograd(compiled, *random_inputs((7,), device=device))
-    with torch.compiler.set_stance("fail_on_recompile"):
-        check_autograd(compiled, *random_inputs((12,), device=device))
-    _, x, mix = random_inputs((5,), device=device)
-    assert_close(compiled(x, mix), reference.stream_mix(x, mix))
+ENTRY = EntryCase(
+    call=tile_ops.mhc_stream_mix,
+    inputs=lambda leading, device: dict(zip(("x", "mix"), random_inputs(leading, device=device)[1:], strict=True)),
+    batched=("x", "mix"),
+    strided=("x",),
+)
+
+
+@pytest.mark.parametrize("check", CHECKS)
+def test_a_model_can_call_it(device, check):
+    check(ENTRY, device)
 
 
 @pytest.mark.level(2)
@@ -131,16 +137,17 @@ def test_offsets_beyond_32_bits(device):
         ("mix", lambda mix: torch.ones(49)[1:].view(3, 4, 4), ValueError, "mix must be aligned to 16 bytes"),
     ],
 )
-@pytest.mark.parametrize("entry", ["forward", "backward", "autograd"])
+@pytest.mark.parametrize("entry", ["forward", "backward", "inference", "autograd"])
 def test_a_bad_argument_is_named(entry, name, spoil, error, message):
     grad_out, x, mix = random_inputs((3,))
     arguments = {"x": x.requires_grad_(entry == "autograd"), "mix": mix}
     arguments[name] = spoil(arguments[name])
+    strict = {"forward": tile_ops.mhc_stream_mix_fwd, "backward": partial(tile_ops.mhc_stream_mix_bwd, grad_out)}
+    if entry not in strict and re.search("contiguous|aligned", message):
+        assert_close(tile_ops.mhc_stream_mix(**arguments), reference.stream_mix(**arguments))
+        return
     with pytest.raises(error, match=message):
-        if entry == "backward":
-            tile_ops.mhc_stream_mix_bwd(grad_out, **arguments)
-        else:
-            tile_ops.mhc_stream_mix(**arguments)
+        strict.get(entry, tile_ops.mhc_stream_mix)(**arguments)
 
 
 def test_a_bad_gradient_is_named():

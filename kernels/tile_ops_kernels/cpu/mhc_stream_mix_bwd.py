@@ -6,15 +6,16 @@ import tilelang.cpu.language as T
 
 from tile_ops_kernels.cpu.bfloat16 import BF16_BITS, narrow
 from tile_ops_kernels.cpu.dtypes import storage_of, to_float
+from tile_ops_kernels.rows import input_rows
 
 
-def mhc_stream_mix_bwd(streams: int, hidden: int, grad_dtype: str) -> Any:
+def mhc_stream_mix_bwd(streams: int, hidden: int, grad_dtype: str, *, strided: bool = False) -> Any:
     num_tokens = T.dynamic("num_tokens", "int64")
 
     @T.prim_func
     def mhc_stream_mix_bwd(
-        grad_out: T.Tensor((num_tokens, streams, hidden), storage_of(grad_dtype)),
-        x: T.Tensor((num_tokens, streams, hidden), BF16_BITS),
+        grad_out: input_rows("grad_out", (num_tokens, streams, hidden), storage_of(grad_dtype), strided),
+        x: input_rows("x", (num_tokens, streams, hidden), BF16_BITS, strided),
         mix: T.Tensor((num_tokens, streams, streams), "float32"),
         grad_x: T.Tensor((num_tokens, streams, hidden), BF16_BITS),
         grad_mix: T.Tensor((num_tokens, streams, streams), "float32"),

@@ -5,9 +5,10 @@ from typing import Any
 import tilelang.cpu.language as T
 
 from tile_ops_kernels.cpu.bfloat16 import BF16_BITS, narrow, widen
+from tile_ops_kernels.rows import input_rows
 
 
-def mhc_stream_mix_fwd(streams: int, hidden: int) -> Any:
+def mhc_stream_mix_fwd(streams: int, hidden: int, *, strided: bool = False) -> Any:
     num_tokens = T.dynamic("num_tokens", "int64")
 
     def mixed(x: Any, shares: Any, token: Any, column: Any) -> Any:
@@ -16,7 +17,7 @@ def mhc_stream_mix_fwd(streams: int, hidden: int) -> Any:
 
     @T.prim_func
     def mhc_stream_mix_fwd(
-        x: T.Tensor((num_tokens, streams, hidden), BF16_BITS),
+        x: input_rows("x", (num_tokens, streams, hidden), BF16_BITS, strided),
         mix: T.Tensor((num_tokens, streams, streams), "float32"),
         output: T.Tensor((num_tokens, streams, hidden), BF16_BITS),
     ) -> None:

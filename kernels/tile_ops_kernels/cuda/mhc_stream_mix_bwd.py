@@ -6,6 +6,7 @@ from typing import Any
 import tilelang.language as T
 
 from tile_ops_kernels.cuda.vectors import PRELUDE, VECTOR, WARP, load_vector, read_elements
+from tile_ops_kernels.rows import input_rows
 from tile_ops_kernels.sizes import ceil_div
 
 # Larger blocks spend more on their sums than they gain: at 512 tokens, 256 threads take 4% to 10% longer.
@@ -14,7 +15,7 @@ MAX_THREADS = 128
 MAX_WIDE_STREAMS = 6
 
 
-def mhc_stream_mix_bwd(streams: int, hidden: int, grad_dtype: str) -> Any:
+def mhc_stream_mix_bwd(streams: int, hidden: int, grad_dtype: str, *, strided: bool = False) -> Any:
     num_tokens = T.dynamic("num_tokens", "int64")
     width = math.gcd(hidden, VECTOR if streams <= MAX_WIDE_STREAMS else VECTOR // 2)
     steps = ceil_div(hidden, MAX_THREADS * width)
@@ -23,8 +24,8 @@ def mhc_stream_mix_bwd(streams: int, hidden: int, grad_dtype: str) -> Any:
 
     @T.prim_func
     def mhc_stream_mix_bwd(
-        grad_out: T.Tensor((num_tokens, streams, hidden), grad_dtype),
-        x: T.Tensor((num_tokens, streams, hidden), "bfloat16"),
+        grad_out: input_rows("grad_out", (num_tokens, streams, hidden), grad_dtype, strided),
+        x: input_rows("x", (num_tokens, streams, hidden), "bfloat16", strided),
         mix: T.Tensor((num_tokens, streams, streams), "float32"),
         grad_x: T.Tensor((num_tokens, streams, hidden), "bfloat16"),
         grad_mix: T.Tensor((num_tokens, streams, streams), "float32"),

@@ -6,18 +6,19 @@ from typing import Any
 import tilelang.language as T
 
 from tile_ops_kernels.cuda.vectors import PRELUDE, VECTOR, load_vector, read_elements
+from tile_ops_kernels.rows import input_rows
 
 THREADS = 128
 
 
-def mhc_stream_mix_fwd(streams: int, hidden: int) -> Any:
+def mhc_stream_mix_fwd(streams: int, hidden: int, *, strided: bool = False) -> Any:
     num_tokens = T.dynamic("num_tokens", "int64")
     width = math.gcd(hidden, VECTOR)
     row_vectors = hidden // width
 
     @T.prim_func
     def mhc_stream_mix_fwd(
-        x: T.Tensor((num_tokens, streams, hidden), "bfloat16"),
+        x: input_rows("x", (num_tokens, streams, hidden), "bfloat16", strided),
         mix: T.Tensor((num_tokens, streams, streams), "float32"),
         output: T.Tensor((num_tokens, streams, hidden), "bfloat16"),
     ) -> None:

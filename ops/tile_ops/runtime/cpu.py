@@ -72,29 +72,35 @@ def load(folder: Path, device: torch.device) -> Launch:
     signature = json.loads((folder / "signature.json").read_text())
     function = ctypes.CDLL(str(folder / "kernel.so"))[signature["symbol"]]
     parameters = signature["parameters"]
-    function.argtypes = [C_TYPES[dtype] for dtype, _, _ in parameters]
+    function.argtypes = [C_TYPES[dtype] for dtype, *_ in parameters]
 
     def launch(*args: Any) -> None:
-        function(*[_c_value(args[index], dtype, axis) for dtype, index, axis in parameters])
+        function(*[_c_value(args[index], part, axis) for _, index, part, axis in parameters])
 
     return launch
 
 
-def _c_value(argument: Any, dtype: str, axis: int | None) -> Any:
-    if axis is not None:
+def _c_value(argument: Any, part: str, axis: int) -> Any:
+    if part == "address":
+        return argument.data_ptr()
+    if part == "size":
         return argument.shape[axis]
-    return argument.data_ptr() if dtype == "handle" else argument
+    return argument.stride(axis) if part == "stride" else argument
 
 
 def _signature(program: Any, function: Any) -> dict[str, Any]:
     """Say where each C parameter comes from: lowering reorders arguments, drops unused ones and adds dynamic sizes."""
-    origins: dict[str, tuple[int, int | None]] = {}
+    origins: dict[str, tuple[int, str, int]] = {}
     for index, parameter in enumerate(program.params):
         buffer = program.buffer_map.get(parameter)
-        origins[parameter.name if buffer is None else buffer.data.name] = (index, None)
-        for axis, size in enumerate(() if buffer is None else buffer.shape):
-            if isinstance(size, tvm.tirx.Var):
-                origins.setdefault(size.name, (index, axis))
+        if buffer is None:
+            origins[parameter.name] = (index, "value", 0)
+            continue
+        origins[buffer.data.name] = (index, "address", 0)
+        for part, numbers in (("size", buffer.shape), ("stride", buffer.strides)):
+            for axis, number in enumerate(numbers):
+                if isinstance(number, tvm.tirx.Var):
+                    origins.setdefault(number.name, (index, part, axis))
     return {
         "symbol": str(function.attrs["global_symbol"]),
         "parameters": [(str(parameter.dtype), *origins[parameter.name]) for parameter in function.params],

@@ -1,9 +1,11 @@
 """Finds an operator's schedules, and turns the one for a device into kernels, each compiled at its first use."""
 
+import copy
 import hashlib
 import inspect
 import threading
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,6 +15,7 @@ import tilelang
 import torch
 import tvm_ffi
 
+from tile_ops.checks import ALIGNMENT_BYTES, addressable, has_aligned_rows
 from tile_ops.runtime import sources
 from tile_ops.runtime.backend import Backend, Launch, compiler_identity
 from tile_ops.runtime.backends import BACKENDS
@@ -49,6 +52,29 @@ class DeviceKernels:
         self._backend = backend
         self._device = device
         self._loaded: dict[tuple[int | str, ...], Kernel] = {}
+        keywords = inspect.getfullargspec(getattr(schedule, name)).kwonlyargs
+        self._keywords = {"cores": self.cores} if "cores" in keywords else {}
+        self._takes_strided = "strided" in keywords
+
+    def reading(self, *inputs: torch.Tensor) -> tuple["DeviceKernels", tuple[torch.Tensor, ...]]:
+        """Return kernels for these inputs, and the inputs, of which those that no kernel reads in place are copies.
+
+        They are the tensors that the schedule declares by `input_rows`, with the same axes.
+        """
+        for tensor in inputs:
+            if not tensor.is_contiguous() or tensor.data_ptr() % ALIGNMENT_BYTES:
+                break
+        else:
+            return self, inputs
+        inputs = tuple(x if self._takes_strided and has_aligned_rows(x) else addressable(x) for x in inputs)
+        return self if all(x.is_contiguous() for x in inputs) else self._strided, inputs
+
+    @cached_property
+    def _strided(self) -> "DeviceKernels":
+        """Kernels apart, so that dense tensors pay nothing for strides."""
+        kernels = copy.copy(self)
+        kernels._keywords, kernels._loaded = {**self._keywords, "strided": True}, {}
+        return kernels
 
     def specialize(self, *constants: int | str) -> Kernel:
         """Return the kernel for these compile-time arguments of the schedule."""
@@ -61,13 +87,11 @@ class DeviceKernels:
     def _load(self, constants: tuple[int | str, ...]) -> Kernel:
         target = self._backend.target(self._device)
         toolchain = (tilelang.__version__, tvm_ffi.__version__, compiler_identity(self._backend))
-        make_program = getattr(self.schedule, self._name)
-        sizes = {"cores": self.cores} if "cores" in inspect.getfullargspec(make_program).kwonlyargs else {}
-        key = (self._fingerprint.digest, constants, sizes, target, toolchain)
+        key = (self._fingerprint.digest, constants, self._keywords, target, toolchain)
         digest = hashlib.sha256(repr(key).encode()).hexdigest()
 
         def build(folder: Path) -> None:
-            program = make_program(*constants, **sizes)
+            program = getattr(self.schedule, self._name)(*constants, **self._keywords)
             pass_configs = getattr(self.schedule, "PASS_CONFIGS", None)
             (folder / SOURCE_FILE).write_text(self._backend.build(program, target, folder, pass_configs))
 
@@ -81,7 +105,8 @@ class DeviceKernels:
 class Operator:
     """The function `name` in each `tile_ops_kernels/<backend>/<name>.py`: it maps constants to a TileLang program.
 
-    A keyword-only parameter `cores` receives the device's count. The module's `PASS_CONFIGS` override the backend's.
+    A keyword-only parameter `cores` receives the device's count, and one named `strided` is true for inputs whose rows
+    lie apart. The module's `PASS_CONFIGS` override the backend's.
     """
 
     def __init__(self, name: str) -> None:

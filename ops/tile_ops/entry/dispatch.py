@@ -1,0 +1,116 @@
+"""Registers an entry's two passes with torch's dispatcher, and passes the dispatcher by when it has nothing to add."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import (
+    _are_functorch_transforms_active,
+    _DisableAutocast,
+    _is_any_autocast_enabled,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+    is_grad_enabled,
+)
+from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
+
+from tile_ops.checks import FLOAT_DTYPES, check_is_tensor, dense_like
+from tile_ops.entry import autograd, batching
+from tile_ops.entry.definition import Definition
+
+# torch_npu's tensors have the last key.
+AUTOCAST_KEYS = ("AutocastCPU", "AutocastCUDA", "AutocastPrivateUse1")
+PLAIN_TYPES = frozenset((Tensor, torch.nn.Parameter))
+
+_library = torch.library.Library("tile_ops", "FRAGMENT")  # type: ignore[no-untyped-call]
+
+
+class Entry:
+    """Defines `torch.ops.tile_ops.<name>` and `<name>_backward`. `call(*arguments)` returns the list of outputs."""
+
+    def __init__(self, definition: Definition) -> None:
+        self._definition = definition
+        self._forward = definition.forward
+        self._positions = tuple((index, name in definition.optional) for name, index in definition.tensors.items())
+        self._casts = tuple((definition.tensors[name], dtype) for name, dtype in definition.autocast.items())
+        name, arguments = definition.name, definition.arguments
+        forward = _define(name, f"{arguments}, bool save", definition.forward, definition.shapes)
+        self._operator: Callable[..., list[Tensor]] = forward
+        backward = _define(
+            f"{name}_backward", f"Tensor?[] grads, Tensor[] saved, {arguments}", definition.backward, self._gradients
+        )
+        _implement(forward, ["Autograd"], partial(autograd.record_forward, definition, forward, backward))
+        _implement(backward, ["Autograd"], partial(autograd.record_backward, definition, backward))
+        _implement(forward, AUTOCAST_KEYS, partial(self._cast_and_call, forward))
+        _implement(backward, AUTOCAST_KEYS, partial(_without_autocast, backward))
+        torch.library.register_vmap(forward, partial(batching.map_forward, definition, forward), lib=_library)
+        torch.library.register_vmap(backward, partial(batching.map_backward, definition, backward), lib=_library)
+
+    def call(self, *arguments: Any) -> list[Tensor]:
+        # The dispatcher takes the host longer than a decoding step takes the card.
+        if not (
+            is_dynamo_compiling()
+            or _len_torch_dispatch_stack()
+            or _are_functorch_transforms_active()
+            or _is_tracing()
+            or forward_ad._current_level >= 0
+        ):
+            recording = is_grad_enabled()
+            for index, optional in self._positions:
+                tensor = arguments[index]
+                if type(tensor) not in PLAIN_TYPES:
+                    if not optional or tensor is not None:
+                        break
+                elif recording and tensor.requires_grad:
+                    break
+            else:
+                if not arguments[0].is_meta:
+                    if _is_any_autocast_enabled():
+                        return self._cast_and_call(self._forward, *arguments, False)
+                    return self._forward(*arguments, False)
+        return self._dispatch(arguments)
+
+    def _dispatch(self, arguments: tuple[Any, ...]) -> list[Tensor]:
+        # The dispatcher would answer this mistake with a RuntimeError.
+        for name, (index, optional) in zip(self._definition.tensors, self._positions, strict=True):
+            if not optional or arguments[index] is not None:
+                check_is_tensor(name, arguments[index])
+        return self._operator(*arguments, False)
+
+    def _cast_and_call(self, function: Callable[..., list[Tensor]], *arguments: Any) -> list[Tensor]:
+        """Autograd records the casts, so each gradient returns to its tensor's dtype. fp64 stays, as in PyTorch."""
+        cast, device_type = list(arguments), arguments[0].device.type
+        if torch.amp.is_autocast_available(device_type) and torch.is_autocast_enabled(device_type):
+            for index, wanted in self._casts:
+                tensor, dtype = cast[index], wanted or torch.get_autocast_dtype(device_type)
+                if tensor is not None and tensor.dtype is not dtype and tensor.dtype in FLOAT_DTYPES:
+                    cast[index] = tensor.to(dtype)
+        return _without_autocast(function, *cast)
+
+    def _gradients(self, grads: list[Tensor | None], saved: list[Tensor], *arguments: Any) -> list[Tensor]:
+        tensors = (arguments[index] for index in self._definition.differentiable(arguments))
+        return [dense_like(tensor) for tensor in tensors]
+
+
+def _define(
+    name: str, arguments: str, function: Callable[..., list[Tensor]], shapes: Callable[..., list[Tensor]]
+) -> Any:
+    _library.define(f"{name}({arguments}) -> Tensor[]", tags=torch.Tag.pt2_compliant_tag)  # type: ignore[no-untyped-call]
+    operator = getattr(torch.ops.tile_ops, name).default
+    _implement(operator, ["CompositeExplicitAutograd"], function)
+    torch.library.register_fake(f"tile_ops::{name}", shapes, lib=_library)
+    return operator
+
+
+def _implement(operator: Any, keys: Iterable[str], function: Callable[..., list[Tensor]]) -> None:
+    for key in keys:
+        _library.impl(operator, function, key)  # type: ignore[no-untyped-call]
+
+
+def _without_autocast(function: Callable[..., list[Tensor]], *arguments: Any) -> list[Tensor]:
+    """A pass may call torch's matrix products, whose dtypes it has chosen itself."""
+    with _DisableAutocast():
+        return function(*arguments)
