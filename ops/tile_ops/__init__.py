@@ -1,7 +1,7 @@
 """Operators on TileLang kernels. The tensors' device picks the kernel; see docs/operators/README.md."""
 
 from tile_ops.engram import engram_fused_weight, engram_gate_bwd, engram_gate_fwd, engram_grad_w_reduce
-from tile_ops.engram_autograd import engram_gate
+from tile_ops.engram_entry import engram_gate
 from tile_ops.mhc import mhc_stream_mix, mhc_stream_mix_bwd, mhc_stream_mix_fwd
 from tile_ops.runtime.sources import capture_kernel_sources
 from tile_ops.rwkv6 import rwkv6_wkv_bwd

@@ -1,7 +1,7 @@
 """Argument checks that every operator shares. They run on each call, so messages are built only on failure."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
 
 import torch
@@ -79,11 +79,16 @@ def check_one_device(tensors: Mapping[str, Tensor]) -> None:
 
 
 def kernel_dtype(name: str, tensor: Tensor, allowed: Mapping[torch.dtype, str]) -> str:
-    """Return TileLang's name for the tensor's dtype, which must be one of `allowed`."""
+    """Return TileLang's name for the dtype of a dense tensor, which must be one of `allowed`."""
+    try:
+        if tensor.layout is torch.strided:
+            return allowed[tensor.dtype]
+    except (AttributeError, KeyError):
+        pass  # not a tensor, or one of another dtype
     check_is_tensor(name, tensor)
     if tensor.dtype not in allowed:
         raise TypeError(f"{name} must have dtype {' or '.join(map(str, allowed))}, got {tensor.dtype}")
-    return allowed[tensor.dtype]
+    raise _mistake(name, tensor, tensor.dtype, tensor.shape, tensor.device)
 
 
 def addressable(tensor: Tensor) -> Tensor:
@@ -91,6 +96,13 @@ def addressable(tensor: Tensor) -> Tensor:
     if tensor.is_contiguous() and not tensor.data_ptr() % ALIGNMENT_BYTES:
         return tensor
     return tensor.clone(memory_format=torch.contiguous_format)
+
+
+def are_addressable(tensors: Iterable[Tensor]) -> bool:
+    for tensor in tensors:  # noqa: SIM110 (a generator costs the host more than these tests)
+        if not tensor.is_contiguous() or tensor.data_ptr() % ALIGNMENT_BYTES:
+            return False
+    return True
 
 
 def dense_like(tensor: Tensor) -> Tensor:
@@ -121,22 +133,20 @@ def check_no_overlap(name: str, start: int, size: int, *others: tuple[str, int, 
 
 
 def non_negative_float(name: str, value: float) -> float:
-    number = _as_float(name, value)
+    number = value if type(value) is float else _as_float(name, value)
     if not 0 <= number < math.inf:
         raise ValueError(f"{name} must be finite and at least 0, got {value}")
     return number
 
 
 def positive_float(name: str, value: float) -> float:
-    number = _as_float(name, value)
+    number = value if type(value) is float else _as_float(name, value)
     if not 0 < number < math.inf:
         raise ValueError(f"{name} must be finite and above 0, got {value}")
     return number
 
 
 def _as_float(name: str, value: object) -> float:
-    if isinstance(value, float):
-        return float(value)
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a real number, got {type(value).__name__}")
     return float(value)

@@ -76,9 +76,12 @@ def _by_token(shape: tuple[int, ...], *tensors: Tensor) -> Sequence[Tensor]:
 
 
 def _forward(x: Tensor, mix: Tensor, save: bool) -> list[Tensor]:
-    device = x.device
-    shape = _check(check_any_layout, device, x, mix)
-    kernels, output = STREAM_MIX_FWD.on(device), dense_like(x)
+    try:
+        return [mhc_stream_mix_fwd(x, mix)]
+    except ValueError:
+        pass  # A view, or a mistake that is found again below. To ask first would slow every dense call.
+    shape = _check(check_any_layout, x.device, x, mix)
+    kernels, output = STREAM_MIX_FWD.on(x.device), dense_like(x)
     if 0 not in shape:
         x, mix, by_row = _by_token(shape, x, addressable(mix), output)
         kernels, (x,) = kernels.reading(x)

@@ -37,6 +37,13 @@ def test_several_ragged_strips_on_few_cores(emulated, dtype):
         check_twice(*random_inputs(num_rows, 9001, dtype))
 
 
+def test_leading_axes_and_views(emulated):
+    """The schedule takes one dense vector: these are copied and launched in turn."""
+    k, v = random_inputs(6 * 17)
+    k, v = k.view(2, 3, 17), v[:34:2]
+    assert_close(tile_ops.rwkv_mm_sparsity(k, v), k.double() @ v.double())
+
+
 @pytest.mark.level(2)
 def test_offsets_beyond_32_bits(emulated):
     """Rows that are not read take no memory."""

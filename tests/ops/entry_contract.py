@@ -105,6 +105,10 @@ def views(case, device):
         outputs = tree_leaves(case.call(**laid_out))
         _assert_same(outputs, expected[: len(outputs)], case.tolerance)
         assert all(output.is_contiguous() for output in outputs)
+    # The last token of one sequence, as decoding takes it.
+    last = {name: _chunked(tensors[name])[:1, -1] for name in case.batched}
+    expected = results(case, {**tensors, **{name: tensor.clone() for name, tensor in last.items()}})
+    _assert_same(results(case, {**tensors, **last}), expected, case.tolerance)
     first = case.batched[0]
     repeated = tensors[first][:1, :1].expand_as(tensors[first])
     expected = results(case, {**tensors, first: repeated.contiguous()})
@@ -154,7 +158,7 @@ def meta_tensors(case, device):
     assert tree_leaves(case.call(**meta))[0].shape == expected[0][0]
     last = case.differentiable(tensors)[-1]
     with pytest.raises(ValueError, match=last):
-        case.call(**{**meta, last: meta[last][..., 1:]})
+        case.call(**{**meta, last: meta[last][1:][..., 1:]})
 
 
 def compiles_to_one_graph(case, device):

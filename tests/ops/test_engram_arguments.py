@@ -8,7 +8,8 @@ import torch
 import tile_ops
 from tests.ops.engram_cases import CLAMP, EPS, HIDDEN, random_inputs
 
-FUNCTIONS = ("engram_fused_weight", "engram_gate_fwd", "engram_gate_bwd", "engram_grad_w_reduce", "engram_gate")
+STRICT_FUNCTIONS = ("engram_fused_weight", "engram_gate_fwd", "engram_gate_bwd", "engram_grad_w_reduce")
+FUNCTIONS = (*STRICT_FUNCTIONS, "engram_gate")
 SCALARS = {"eps": EPS, "clamp_value": CLAMP, "save_for_backward": True}
 
 
@@ -45,8 +46,15 @@ MISTAKES = {
 }
 
 
-@pytest.mark.parametrize("mistake", MISTAKES)
-@pytest.mark.parametrize(("function", "name"), TENSOR_PARAMETERS)
+@pytest.mark.parametrize(
+    ("function", "name", "mistake"),
+    [
+        (function, name, mistake)
+        for function, name in TENSOR_PARAMETERS
+        for mistake in MISTAKES
+        if function in STRICT_FUNCTIONS or mistake not in ("strided", "misaligned")
+    ],
+)
 def test_a_bad_tensor_is_named(function, name, mistake):
     spoil, error, message = MISTAKES[mistake]
     with pytest.raises(error, match=rf"\b{name}\b.*{message}"):
@@ -61,7 +69,7 @@ def test_a_tensor_on_another_device_is_named(function, name):
         call(function, **{name: valid_arguments(function)[name].to("meta")})
 
 
-@pytest.mark.parametrize("function", FUNCTIONS)
+@pytest.mark.parametrize("function", STRICT_FUNCTIONS)
 def test_a_device_without_kernels_is_told_which_have_them(function):
     with pytest.raises(NotImplementedError, match=r"no kernel for meta.*cpu, cuda"):
         call(function, **valid_arguments(function, device="meta"))

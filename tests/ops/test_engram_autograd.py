@@ -1,4 +1,7 @@
-"""`engram_gate` under autograd and `torch.compile`."""
+"""`engram_gate` under autograd, and as a model calls it."""
+
+from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -8,7 +11,8 @@ from asv_bench.reference import engram as reference
 from asv_bench.reference.precision import exact
 from tests.framework.accuracy import assert_close
 from tests.framework.levels import grid, on_cards
-from tests.ops.engram_cases import CLAMP, EPS, WEIGHT_GRADIENT_TOLERANCE, random_inputs
+from tests.ops.engram_cases import CLAMP, EPS, HIDDEN, WEIGHT_GRADIENT_TOLERANCE, random_inputs
+from tests.ops.entry_contract import CHECKS, EntryCase, leading_axes, results, views
 
 
 def check_gradients(gate, inputs):
@@ -39,12 +43,38 @@ def test_the_incoming_gradient_may_have_any_layout(device):
         check_gradients(tile_ops.engram_gate, inputs._replace(grad_out=grad_out))
 
 
-@pytest.mark.level(1)
-def test_compiles_to_one_graph_for_all_token_counts(device):
-    compiled = torch.compile(tile_ops.engram_gate, fullgraph=True, dynamic=True)
-    check_gradients(compiled, random_inputs(7, device=device))
-    with torch.compiler.set_stance("fail_on_recompile"):
-        check_gradients(compiled, random_inputs(12, device=device))
+def entry_inputs(leading, device, kv_row=(5 * HIDDEN,)):
+    shapes = {"hidden_states": (*leading, 4, HIDDEN), "kv": (*leading, *kv_row)}
+    shapes |= dict.fromkeys(("weight_hidden", "weight_embed"), (4, HIDDEN))
+    return {name: torch.randn(shape, dtype=torch.bfloat16, device=device) for name, shape in shapes.items()}
+
+
+ENTRY = EntryCase(
+    call=lambda **tensors: tile_ops.engram_gate(**tensors, eps=EPS, clamp_value=CLAMP),
+    inputs=entry_inputs,
+    batched=("hidden_states", "kv"),
+    strided=("hidden_states", "kv"),
+)
+
+
+@pytest.mark.parametrize("check", CHECKS)
+def test_a_model_can_call_it(device, check):
+    check(ENTRY, device)
+
+
+@pytest.mark.parametrize("check", [leading_axes, views])
+def test_kv_may_have_an_axis_for_its_five_rows(device, check):
+    check(replace(ENTRY, inputs=partial(entry_inputs, kv_row=(5, HIDDEN))), device)
+
+
+@grid("hidden", core=[], full=on_cards([2560, 7168, 32832]))
+def test_strided_rows_at_a_model_s_size(device, hidden):
+    inputs = random_inputs(301, hidden, device)
+    x, kv = torch.cat([inputs.x.flatten(1), inputs.kv], 1).split([4 * hidden, 5 * hidden], 1)
+    tensors = dict(zip(entry_inputs((), device), inputs[:4], strict=True))
+    strided = results(ENTRY, {**tensors, "hidden_states": x.unflatten(1, (4, hidden)), "kv": kv})
+    for actual, expected in zip(strided, results(ENTRY, tensors), strict=True):
+        assert_close(actual, exact(expected))
 
 
 def test_inference_runs_the_kernel_that_saves_nothing(device):

@@ -7,6 +7,7 @@ from importlib import import_module
 import pytest
 
 import tile_ops
+from tests.framework.levels import grid
 from tests.ops.engram_cases import CLAMP, EPS, random_inputs
 from tile_ops.runtime import cuda
 
@@ -17,9 +18,9 @@ TOKEN_TENSOR_ACCESS = re.compile(r"\b(?:hidden_states|kv|output|grad_out|grad_hi
 FRAME_SIZE = re.compile(rb"\x04\x11\x08\x00....(....)", re.DOTALL)
 
 
-def build_for_h100(name, constants, folder):
+def build_for_h100(name, constants, folder, **keywords):
     schedule = getattr(import_module(f"tile_ops_kernels.cuda.{name}"), name)
-    return cuda.build(schedule(*constants), "sm_90a", folder)
+    return cuda.build(schedule(*constants, **keywords), "sm_90a", folder)
 
 
 def assert_offsets_have_64_bits(source):
@@ -48,13 +49,33 @@ def assert_offsets_have_64_bits(source):
     ],
 )
 def test_cuda_kernels_compile_for_sm_90a_without_spills(name, constants, tmp_path):
-    source = build_for_h100(name, constants, tmp_path)
+    check_build(name, constants, tmp_path)
+
+
+@needs_nvcc
+@grid(
+    "name, constants",
+    core=[("engram_gate_bwd", (7168,)), ("rwkv_mm_sparsity", (4096, "float16", True))],
+    full=[
+        ("engram_gate_fwd", (7168, True)),
+        ("engram_gate_bwd", (32832,)),
+        ("mhc_stream_mix_fwd", (8, 2560)),
+        ("mhc_stream_mix_bwd", (8, 2560, "bfloat16")),
+    ],
+)
+def test_those_for_strided_rows_do_too(name, constants, tmp_path):
+    assert "_stride_0" in check_build(name, constants, tmp_path, strided=True)
+
+
+def check_build(name, constants, folder, **keywords):
+    source = build_for_h100(name, constants, folder, **keywords)
     assert "__global__" in source
-    frame_sizes = FRAME_SIZE.findall((tmp_path / "kernel.so").read_bytes())
+    frame_sizes = FRAME_SIZE.findall((folder / "kernel.so").read_bytes())
     assert {int.from_bytes(size, "little") for size in frame_sizes} == {0}
-    assert str(tmp_path) not in source
+    assert str(folder) not in source
     if "gate" in name:
         assert_offsets_have_64_bits(source)
+    return source
 
 
 def test_cpu_gate_kernels_are_threaded_and_have_64_bit_offsets():

@@ -6,11 +6,13 @@ import pytest
 import torch
 
 import tile_ops
+from asv_bench.reference.precision import exact
 from asv_bench.reference.rwkv_sparsity import mm_sparsity
 from asv_bench.rwkv_sparsity import RwkvMmSparsity, compulsory_bytes, sparse_inputs
 from tests.framework.accuracy import assert_close
 from tests.framework.devices import CARD_KINDS
 from tests.framework.levels import grid, on_cards
+from tests.ops.entry_contract import CHECKS, EntryCase, results
 
 DTYPES = (torch.float16, torch.bfloat16, torch.float32)
 # Most tests share this size, so that they share its compiled kernels. It fills no whole number of strips.
@@ -50,6 +52,31 @@ def test_any_column_count(device, columns, dtype):
 @grid("hidden, zeros_percent", core=[], full=on_cards(product(*RwkvMmSparsity.axes.values())))
 def test_tracked_shapes(device, hidden, zeros_percent):
     check_twice(*sparse_inputs(hidden, zeros_percent, device))
+
+
+def entry_inputs(leading, device, num_rows=72, columns=COLUMNS):
+    k = torch.randn(*leading, num_rows, dtype=torch.bfloat16, device=device).relu()
+    return {"k": k, "v": torch.randn(num_rows, columns, dtype=torch.bfloat16, device=device)}
+
+
+ENTRY = EntryCase(call=tile_ops.rwkv_mm_sparsity, inputs=entry_inputs, batched=("k",), strided=("k", "v"))
+
+
+@pytest.mark.parametrize("check", CHECKS)
+def test_a_model_can_call_it(device, check):
+    check(ENTRY, device)
+
+
+@grid(
+    "leading, num_rows, columns", core=[((2, 3), 77, COLUMNS)], full=on_cards([((64,), 16384, 4096), ((70000,), 9, 8)])
+)
+def test_many_vectors_and_their_gradients(device, leading, num_rows, columns):
+    tensors = entry_inputs(leading, device, num_rows, columns)
+    output, grad_k, grad_v = results(ENTRY, tensors)
+    k, v = (exact(tensor).requires_grad_() for tensor in tensors.values())
+    expected = k @ v, *torch.autograd.grad(k @ v, (k, v), 2 * exact(output).detach())
+    for actual, wanted in zip((output, grad_k, grad_v), expected, strict=True):
+        assert_close(actual, wanted)
 
 
 def test_rows_whose_factor_is_zero_are_not_read(device):
@@ -101,13 +128,12 @@ def test_offsets_beyond_32_bits(device):
     [
         ("k", lambda k: k.numpy(), TypeError, "k must be a torch.Tensor, got ndarray"),
         ("k", lambda k: k.double(), TypeError, "k must have dtype torch.float16 or .*, got torch.float64"),
-        ("k", lambda k: k[None], ValueError, r"k must have shape \(K,\), got \(1, 8\)"),
+        ("k", lambda k: k[0], ValueError, r"k must have shape \(\.\.\., K\), got \(\)"),
         ("k", lambda k: k.to_sparse(), TypeError, "k must be a dense tensor"),
-        ("k", lambda k: k.to("meta"), NotImplementedError, "no kernel for meta tensors"),
+        ("k", lambda k: k.to("meta"), ValueError, "v must be on meta like the first argument, got cpu"),
         ("v", lambda v: v.float(), TypeError, "v must have dtype torch.float16, got torch.float32"),
         ("v", lambda v: v[0], ValueError, r"v must have shape \(K, N\), got \(1096,\)"),
         ("v", lambda v: v[1:], ValueError, r"v must have shape \(8, 1096\), got \(7, 1096\)"),
-        ("v", lambda v: v.T.contiguous().T, ValueError, "v must be contiguous"),
     ],
 )
 def test_a_bad_argument_is_named(name, spoil, error, message):

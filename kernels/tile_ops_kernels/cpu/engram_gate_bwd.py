@@ -6,6 +6,7 @@ import tilelang.cpu.language as T
 
 from tile_ops_kernels.cpu.bfloat16 import BF16_BITS, narrow, widen
 from tile_ops_kernels.engram_math import STREAMS, gate_slope, norm_factor, similarity
+from tile_ops_kernels.rows import input_rows
 
 MAX_PARTIALS = 8
 
@@ -14,15 +15,15 @@ def max_partials(hidden: int, cores: int) -> int:
     return MAX_PARTIALS
 
 
-def engram_gate_bwd(hidden: int) -> Any:
+def engram_gate_bwd(hidden: int, *, strided: bool = False) -> Any:
     num_tokens = T.dynamic("num_tokens", "int64")
     num_partials = T.dynamic("num_partials", "int64")
 
     @T.prim_func
     def engram_gate_bwd(
-        grad_out: T.Tensor((num_tokens, STREAMS, hidden), BF16_BITS),
-        hidden_states: T.Tensor((num_tokens, STREAMS, hidden), BF16_BITS),
-        kv: T.Tensor((num_tokens, STREAMS + 1, hidden), BF16_BITS),
+        grad_out: input_rows("grad_out", (num_tokens, STREAMS, hidden), BF16_BITS, strided),
+        hidden_states: input_rows("hidden_states", (num_tokens, STREAMS, hidden), BF16_BITS, strided),
+        kv: input_rows("kv", (num_tokens, (STREAMS + 1) * hidden), BF16_BITS, strided),
         weight_fused: T.Tensor((STREAMS, hidden), "float32"),
         dot: T.Tensor((num_tokens, STREAMS), "float32"),
         gate_score: T.Tensor((num_tokens, STREAMS), "float32"),
@@ -52,7 +53,7 @@ def engram_gate_bwd(hidden: int) -> Any:
                 for stream in T.serial(STREAMS):
                     grad_gate[0] = 0.0
                     for i in T.serial(hidden):
-                        grad_gate[0] += widen(grad_out[token, stream, i]) * widen(kv[token, STREAMS, i])
+                        grad_gate[0] += widen(grad_out[token, stream, i]) * widen(kv[token, STREAMS * hidden + i])
                     gates[stream] = gate_score[token, stream]
                     row_rstd_x = rstd_x[token, stream]
                     row_rstd_k = rstd_k[token, stream]
@@ -63,7 +64,7 @@ def engram_gate_bwd(hidden: int) -> Any:
                     factors[2] = norm_factor(grad_z, z, row_rstd_k, hidden)
                     for i in T.serial(hidden):
                         x = widen(hidden_states[token, stream, i])
-                        k = widen(kv[token, stream, i])
+                        k = widen(kv[token, stream * hidden + i])
                         scaled_weight = factors[0] * weight_fused[stream, i]
                         grad_x = widen(grad_out[token, stream, i]) + scaled_weight * k - factors[1] * x
                         grad_k = scaled_weight * x - factors[2] * k

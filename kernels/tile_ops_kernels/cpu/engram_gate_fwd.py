@@ -6,19 +6,20 @@ import tilelang.cpu.language as T
 
 from tile_ops_kernels.cpu.bfloat16 import BF16_BITS, narrow, widen
 from tile_ops_kernels.engram_math import STREAMS, gate_of, inverse_rms, similarity
+from tile_ops_kernels.rows import input_rows
 
 SUM_XX, SUM_KK, DOT, SQUARED_TERMS = SUMS = range(4)
 # A dot this small beside the norm of its terms is summed again in fp64: see `gate_slope`. One random row in 1,300.
 CANCELLED = 2.0**-10
 
 
-def engram_gate_fwd(hidden: int, save_for_backward: bool) -> Any:
+def engram_gate_fwd(hidden: int, save_for_backward: bool, *, strided: bool = False) -> Any:
     num_tokens = T.dynamic("num_tokens", "int64")
 
     @T.prim_func
     def engram_gate_fwd(
-        hidden_states: T.Tensor((num_tokens, STREAMS, hidden), BF16_BITS),
-        kv: T.Tensor((num_tokens, (STREAMS + 1) * hidden), BF16_BITS),
+        hidden_states: input_rows("hidden_states", (num_tokens, STREAMS, hidden), BF16_BITS, strided),
+        kv: input_rows("kv", (num_tokens, (STREAMS + 1) * hidden), BF16_BITS, strided),
         weight_fused: T.Tensor((STREAMS, hidden), "float32"),
         output: T.Tensor((num_tokens, STREAMS, hidden), BF16_BITS),
         dot: T.Tensor((num_tokens, STREAMS), "float32"),

@@ -5,19 +5,20 @@ from typing import Any
 import tilelang.cpu.language as T
 
 from tile_ops_kernels.cpu.dtypes import from_float, storage_of, to_float
+from tile_ops_kernels.rows import input_rows
 
 # Runs this long keep the prefetcher going, while their sums stay in the L1 cache.
 STRIP_COLUMNS = 1024
 
 
-def rwkv_mm_sparsity(columns: int, dtype: str) -> Any:
+def rwkv_mm_sparsity(columns: int, dtype: str, *, strided: bool = False) -> Any:
     num_rows = T.dynamic("num_rows", "int64")
     storage = storage_of(dtype)
 
     @T.prim_func
     def rwkv_mm_sparsity(
         k: T.Tensor((num_rows,), storage),
-        v: T.Tensor((num_rows, columns), storage),
+        v: input_rows("v", (num_rows, columns), storage, strided),
         output: T.Tensor((columns,), storage),
     ) -> None:
         with T.Kernel(T.ceildiv(columns, STRIP_COLUMNS)) as strip:

@@ -13,6 +13,7 @@ from tile_ops_kernels.cuda import cluster, vectors
 from tile_ops_kernels.cuda.engram_gate_bwd_wide import engram_gate_bwd_wide
 from tile_ops_kernels.cuda.vectors import VECTOR, WARP, WORDS, copy_vector_async, pack, store_vector, unpack
 from tile_ops_kernels.engram_math import STREAMS, gate_slope, norm_factor, similarity
+from tile_ops_kernels.rows import input_rows
 from tile_ops_kernels.sizes import ceil_div
 
 # Tokens on their way to shared memory at any time.
@@ -41,9 +42,9 @@ def max_partials(hidden: int, cores: int) -> int:
     return max(1, usable_cores // blocks) * min(4, max(1, MIN_COLUMNS_PER_CORE * blocks // hidden))
 
 
-def engram_gate_bwd(hidden: int) -> Any:
+def engram_gate_bwd(hidden: int, *, strided: bool = False) -> Any:
     if hidden > cluster.MAX_BLOCKS * MAX_BLOCK_COLUMNS:
-        return engram_gate_bwd_wide(hidden)
+        return engram_gate_bwd_wide(hidden, strided=strided)
     num_tokens = T.dynamic("num_tokens", "int64")
     num_partials = T.dynamic("num_partials", "int64")
     blocks = cluster_blocks(hidden)
@@ -53,9 +54,9 @@ def engram_gate_bwd(hidden: int) -> Any:
 
     @T.prim_func
     def engram_gate_bwd(
-        grad_out: T.Tensor((num_tokens, STREAMS, hidden), "bfloat16"),
-        hidden_states: T.Tensor((num_tokens, STREAMS, hidden), "bfloat16"),
-        kv: T.Tensor((num_tokens, (STREAMS + 1) * hidden), "bfloat16"),
+        grad_out: input_rows("grad_out", (num_tokens, STREAMS, hidden), "bfloat16", strided),
+        hidden_states: input_rows("hidden_states", (num_tokens, STREAMS, hidden), "bfloat16", strided),
+        kv: input_rows("kv", (num_tokens, (STREAMS + 1) * hidden), "bfloat16", strided),
         weight_fused: T.Tensor((STREAMS, hidden), "float32"),
         dot: T.Tensor((num_tokens, STREAMS), "float32"),
         gate_score: T.Tensor((num_tokens, STREAMS), "float32"),

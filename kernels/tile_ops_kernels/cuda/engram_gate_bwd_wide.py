@@ -6,20 +6,21 @@ import tilelang.language as T
 
 from tile_ops_kernels.cuda.vectors import WARP
 from tile_ops_kernels.engram_math import STREAMS, gate_slope, norm_factor, similarity
+from tile_ops_kernels.rows import input_rows
 
 THREADS = WARP * WARP
 
 
-def engram_gate_bwd_wide(hidden: int) -> Any:
+def engram_gate_bwd_wide(hidden: int, *, strided: bool = False) -> Any:
     num_tokens = T.dynamic("num_tokens", "int64")
     num_partials = T.dynamic("num_partials", "int64")
     value_start = STREAMS * hidden
 
     @T.prim_func
     def engram_gate_bwd_wide(
-        grad_out: T.Tensor((num_tokens, STREAMS, hidden), "bfloat16"),
-        hidden_states: T.Tensor((num_tokens, STREAMS, hidden), "bfloat16"),
-        kv: T.Tensor((num_tokens, (STREAMS + 1) * hidden), "bfloat16"),
+        grad_out: input_rows("grad_out", (num_tokens, STREAMS, hidden), "bfloat16", strided),
+        hidden_states: input_rows("hidden_states", (num_tokens, STREAMS, hidden), "bfloat16", strided),
+        kv: input_rows("kv", (num_tokens, (STREAMS + 1) * hidden), "bfloat16", strided),
         weight_fused: T.Tensor((STREAMS, hidden), "float32"),
         dot: T.Tensor((num_tokens, STREAMS), "float32"),
         gate_score: T.Tensor((num_tokens, STREAMS), "float32"),

@@ -10,6 +10,7 @@ import tilelang.language as T
 
 from tile_ops_kernels.cuda.vectors import PRELUDE, VECTOR, WARP, WORDS, load_vector, pack, store_vector, unpack
 from tile_ops_kernels.engram_math import STREAMS, gate_of, inverse_rms, similarity
+from tile_ops_kernels.rows import input_rows
 from tile_ops_kernels.sizes import ceil_div
 
 SUM_XX, SUM_KK, DOT, DOT_MAGNITUDES = SUMS = range(4)
@@ -22,7 +23,7 @@ def vectors_per_thread(hidden: int) -> int:
     return max(2, min(4, ceil_div(hidden, 256 * VECTOR)), ceil_div(hidden, 512 * VECTOR))
 
 
-def engram_gate_fwd(hidden: int, save_for_backward: bool) -> Any:
+def engram_gate_fwd(hidden: int, save_for_backward: bool, *, strided: bool = False) -> Any:
     num_tokens = T.dynamic("num_tokens", "int64")
     vectors = vectors_per_thread(hidden)
     warps = ceil_div(hidden, vectors * WARP * VECTOR)
@@ -33,8 +34,8 @@ def engram_gate_fwd(hidden: int, save_for_backward: bool) -> Any:
 
     @T.prim_func
     def engram_gate_fwd(
-        hidden_states: T.Tensor((num_tokens, STREAMS, hidden), "bfloat16"),
-        kv: T.Tensor((num_tokens, (STREAMS + 1) * hidden), "bfloat16"),
+        hidden_states: input_rows("hidden_states", (num_tokens, STREAMS, hidden), "bfloat16", strided),
+        kv: input_rows("kv", (num_tokens, (STREAMS + 1) * hidden), "bfloat16", strided),
         weight_fused: T.Tensor((STREAMS, hidden), "float32"),
         output: T.Tensor((num_tokens, STREAMS, hidden), "bfloat16"),
         dot: T.Tensor((num_tokens, STREAMS), "float32"),

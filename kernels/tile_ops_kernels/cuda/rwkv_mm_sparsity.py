@@ -11,6 +11,7 @@ import tilelang.language as T
 
 from tile_ops_kernels.cuda import cluster, vectors
 from tile_ops_kernels.cuda.vectors import VECTOR_BYTES, WARP, read_elements, stream_vector
+from tile_ops_kernels.rows import input_rows
 from tile_ops_kernels.sizes import ceil_div
 
 # Blocks in a cluster, warps in a block, and loads that a thread has in flight. Only a pair may fill multiprocessors:
@@ -23,10 +24,15 @@ MANY_STRIPS = 64
 TURNS = 4
 # Narrower strips would split the 128-byte lines of the cache.
 MIN_LANES = 8
+# Tells the wrapper not to launch once for each vector of a batch.
+TAKES_MANY_VECTORS = True
 
 
-def rwkv_mm_sparsity(columns: int, dtype: str) -> Any:
+def rwkv_mm_sparsity(columns: int, dtype: str, many: bool = False, *, strided: bool = False) -> Any:
+    """With `many`, `k` and the output have an axis of vectors before their own."""
     num_rows = T.dynamic("num_rows", "int64")
+    num_vectors = T.dynamic("num_vectors", "int64") if many else 1
+    leading = (num_vectors,) if many else ()
     width = math.gcd(columns, VECTOR_BYTES * 8 // T.dtype(dtype).bits)
     lanes = next((count for count in (32, 16) if columns >= MANY_STRIPS * count * width), MIN_LANES)
     strip_columns, rows_per_load = lanes * width, WARP // lanes
@@ -35,11 +41,19 @@ def rwkv_mm_sparsity(columns: int, dtype: str) -> Any:
     turn_rows = blocks * warps * WARP
     prelude = vectors.PRELUDE + cluster.PRELUDE
 
+    # A strip's vectors run together, and share its rows through the L2 cache.
+    def of_vector(block: Any, index: Any) -> Any:
+        return (block // blocks % num_vectors, index) if many else index
+
     @T.prim_func
     def rwkv_mm_sparsity(
-        k: T.Tensor((num_rows,), dtype), v: T.Tensor((num_rows, columns), dtype), output: T.Tensor((columns,), dtype)
+        k: input_rows("k", (*leading, num_rows), dtype, strided),
+        v: input_rows("v", (num_rows, columns), dtype, strided),
+        output: T.Tensor((*leading, columns), dtype),
     ) -> None:
-        with T.Kernel(blocks * strips, threads=warps * WARP, cluster_dims=blocks, prelude=prelude) as block:
+        with T.Kernel(
+            blocks * strips * num_vectors, threads=warps * WARP, cluster_dims=blocks, prelude=prelude
+        ) as block:
             listed_rows = T.alloc_shared((warps, TURNS * WARP), "int32")
             listed_factors = T.alloc_shared((warps, TURNS * WARP), "float32")
             warp_sums = T.alloc_shared((warps, strip_columns), "float32", scope="shared")
@@ -53,7 +67,7 @@ def rwkv_mm_sparsity(columns: int, dtype: str) -> Any:
             thread = T.get_thread_binding()
             warp, lane = thread // WARP, thread % WARP
             rank = block % blocks
-            first_column = T.cast(block // blocks, "int64") * strip_columns
+            first_column = T.cast(block // blocks // num_vectors, "int64") * strip_columns
             # Lanes beyond the last column repeat the last vector; their sums are not stored.
             column = T.min(first_column + lane % lanes * width, columns - width)
 
@@ -65,7 +79,9 @@ def rwkv_mm_sparsity(columns: int, dtype: str) -> Any:
             for sweep in T.serial(T.ceildiv(num_rows, TURNS * turn_rows)):
                 first_row = sweep * TURNS * turn_rows + (warp * blocks + rank) * WARP
                 for turn in T.unroll(TURNS):
-                    factors[turn] = T.cast(k[T.min(first_row + turn * turn_rows + lane, num_rows - 1)], "float32")
+                    factors[turn] = T.cast(
+                        k[of_vector(block, T.min(first_row + turn * turn_rows + lane, num_rows - 1))], "float32"
+                    )
                 count[0] = 0
                 for turn in T.unroll(TURNS):
                     counts = T.And(factors[turn] != 0, first_row + turn * turn_rows + lane < num_rows)
@@ -112,6 +128,6 @@ def rwkv_mm_sparsity(columns: int, dtype: str) -> Any:
                     for i in T.unroll(blocks):
                         total[0] += block_sums[i, thread]
                     if first_column + thread < columns:
-                        output[first_column + thread] = T.cast(total[0], dtype)
+                        output[of_vector(block, first_column + thread)] = T.cast(total[0], dtype)
 
     return rwkv_mm_sparsity

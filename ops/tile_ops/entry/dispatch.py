@@ -1,7 +1,7 @@
 """Registers an entry's two passes with torch's dispatcher, and passes the dispatcher by when it has nothing to add."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -82,10 +82,11 @@ class Entry:
 
     def _cast_and_call(self, function: Callable[..., list[Tensor]], *arguments: Any) -> list[Tensor]:
         """Autograd records the casts, so each gradient returns to its tensor's dtype. fp64 stays, as in PyTorch."""
-        cast, device_type = list(arguments), arguments[0].device.type
-        if torch.amp.is_autocast_available(device_type) and torch.is_autocast_enabled(device_type):
+        cast, device_type = list(arguments), _autocast_type(arguments[0].device)
+        if device_type and torch.is_autocast_enabled(device_type):
+            narrow = torch.get_autocast_dtype(device_type)
             for index, wanted in self._casts:
-                tensor, dtype = cast[index], wanted or torch.get_autocast_dtype(device_type)
+                tensor, dtype = cast[index], wanted or narrow
                 if tensor is not None and tensor.dtype is not dtype and tensor.dtype in FLOAT_DTYPES:
                     cast[index] = tensor.to(dtype)
         return _without_autocast(function, *cast)
@@ -108,6 +109,11 @@ def _define(
 def _implement(operator: Any, keys: Iterable[str], function: Callable[..., list[Tensor]]) -> None:
     for key in keys:
         _library.impl(operator, function, key)  # type: ignore[no-untyped-call]
+
+
+@cache
+def _autocast_type(device: torch.device) -> str | None:
+    return device.type if torch.amp.is_autocast_available(device.type) else None
 
 
 def _without_autocast(function: Callable[..., list[Tensor]], *arguments: Any) -> list[Tensor]:

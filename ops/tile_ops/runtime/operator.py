@@ -15,7 +15,7 @@ import tilelang
 import torch
 import tvm_ffi
 
-from tile_ops.checks import ALIGNMENT_BYTES, addressable, has_aligned_rows
+from tile_ops.checks import addressable, are_addressable, has_aligned_rows
 from tile_ops.runtime import sources
 from tile_ops.runtime.backend import Backend, Launch, compiler_identity
 from tile_ops.runtime.backends import BACKENDS
@@ -33,10 +33,12 @@ class Kernel:
     source: str
     entry: Launch
 
-    def launch(self, *args: torch.Tensor | float | None) -> None:
+    # A property, because a method would pack the arguments once more.
+    @property
+    def launch(self) -> Launch:
         if sources.open_captures:
             sources.record_launch(self.source)
-        self.entry(*args)
+        return self.entry
 
 
 class DeviceKernels:
@@ -61,10 +63,7 @@ class DeviceKernels:
 
         They are the tensors that the schedule declares by `input_rows`, with the same axes.
         """
-        for tensor in inputs:
-            if not tensor.is_contiguous() or tensor.data_ptr() % ALIGNMENT_BYTES:
-                break
-        else:
+        if are_addressable(inputs):
             return self, inputs
         inputs = tuple(x if self._takes_strided and has_aligned_rows(x) else addressable(x) for x in inputs)
         return self if all(x.is_contiguous() for x in inputs) else self._strided, inputs
