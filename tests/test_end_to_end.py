@@ -1,4 +1,4 @@
-"""From a commit to an alert and a page, with real timing and a real browser."""
+"""From a commit to an alert and a page, with the real timer and a real browser."""
 
 from pathlib import Path
 
@@ -7,21 +7,19 @@ from tests.support.browser import Visitor, chromium
 
 
 def test_a_planted_slowdown_is_found_in_the_alerts_and_on_the_page(repository):
-    kernel_toy.start(repository, body="time.sleep(0.01); return x * 2")
+    kernel_toy.start(repository, body="take(100); return x * 2")
     repository.commit("Reword")
-    planted = repository.commit("Slow the kernel", kernel_toy.library("time.sleep(0.04); return x * 2", "slow();"))
-    # Far above what a busy test machine adds to a sleep, and far below the planted change.
-    limit = ("--threshold", "80%")
+    planted = repository.commit("Slow the kernel", kernel_toy.library("take(400); return x * 2", "slow();"))
 
-    printed = repository.perf_history("run", "--device", "cpu", *limit).stdout
-    (alert,) = repository.json("alerts", "--check", *limit, exit_code=1)["alerts"]
+    printed = repository.perf_history("run", "--device", "cpu").stdout
+    (alert,) = repository.json("alerts", "--check", exit_code=1)["alerts"]
     assert (alert["commit"], alert["direction"], alert["cause"]) == (planted, "slower", "kernel")
     assert (alert["state"], len(alert["cases"])) == ("open", 2)
     assert alert["id"] in printed
     assert toy.stored(repository).query("commit == @planted")["run_id"].nunique() == 2
-    assert repository.json("run", "--device", "cpu", *limit)["commits"] == []
+    assert repository.json("run", "--device", "cpu")["commits"] == []
 
-    index = Path(repository.perf_history("report", *limit).stdout.splitlines()[-1])
+    index = Path(repository.perf_history("report").stdout.splitlines()[-1])
     with chromium() as browser:
         visitor = Visitor(browser)
         page = visitor.open(index.parent)

@@ -34,8 +34,8 @@ def library(log, number, seconds=0.0, before="pass"):
     code = f"""
         import json, os, pathlib, time
         def latency():
-            {before}
             start = time.time()
+            {before}
             time.sleep({seconds})
             entry = dict(number={number}, card=os.environ.get("CUDA_VISIBLE_DEVICES"), start=start, end=time.time())
             with open({str(log)!r}, "a") as file:
@@ -64,8 +64,8 @@ def stored_numbers(repository, commits):
     return sorted(numbers)
 
 
-def wait_until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
+def wait_until(condition):
+    deadline = time.monotonic() + 300
     while not (found := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.05)

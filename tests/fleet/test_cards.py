@@ -6,6 +6,8 @@ import os
 import subprocess
 import sys
 import threading
+import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -120,9 +122,13 @@ def test_a_sound_card_that_is_taken_is_preferred_to_a_busy_one(host):
     assert taken == ["GPU-1"]
 
 
-def test_a_long_run_gives_another_command_its_turn(host):
+def test_a_long_run_gives_another_command_its_turn(host, monkeypatch):
     host.set(0)
     had_turn = threading.Event()
+    assert pool._TURN_S > pool._POLL_S
+    # The pause between two claims lasts until it has been used, however slow the machine is.
+    monkeypatch.setattr(pool, "_TURN_S", 120)
+    monkeypatch.setattr(pool, "time", SimpleNamespace(monotonic=time.monotonic, sleep=had_turn.wait))
 
     def gate():
         with open_cards(0, []).claim():
@@ -131,17 +137,20 @@ def test_a_long_run_gives_another_command_its_turn(host):
     nightly = open_cards(0, [])
     with nightly.claim():
         threading.Thread(target=gate).start()
-    for _ in range(10):
-        with nightly.claim():
-            if had_turn.wait(0.2):
-                break
-    assert had_turn.is_set()
+    with nightly.claim():
+        assert had_turn.is_set()
 
 
 def test_two_runs_share_the_given_cards_with_one_job_on_each(repository, cards, tmp_path):
     cards.set(0, 1, 2, 3, processes=[4_000_000], clock_reasons=POWER_CAP)
     log = tmp_path / "log"
-    commits = doubles.numbered_commits(repository, log, 9, seconds=0.4)
+    (busy := tmp_path / "busy").mkdir()
+    # No call ends before three cards are in use at once.
+    meet = (
+        f"pathlib.Path({str(busy)!r}, os.environ['CUDA_VISIBLE_DEVICES']).touch()\n"
+        f"            while len(os.listdir({str(busy)!r})) < 3: time.sleep(0.05)"
+    )
+    commits = doubles.numbered_commits(repository, log, 9, seconds=0.1, before=meet)
     runs = [
         subprocess.Popen(
             [sys.executable, "-m", "perf_history", "run", "--rounds", "1", *share],

@@ -59,7 +59,7 @@ class Scenario:
         ]
 
     def check_meanwhile(self, said):
-        doubles.wait_until(lambda: not self.processes(), 20)
+        doubles.wait_until(lambda: not self.processes())
         assert list(self.output.glob("tmp/perf-history-*")) == []
         stored = self.stored()
         reported = [number for number, commit in enumerate(self.commits) if f"stored {commit[:8]}" in said]

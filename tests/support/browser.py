@@ -13,6 +13,8 @@ ARGUMENTS = [
     "--disable-gpu",
     "--disable-features=SpareRendererForSitePerProcess,WebUIOmniboxPopup,WebUIOmniboxAimPopup",
 ]
+# Only a page that never settles should run into this.
+PATIENCE_MS = 120_000
 HOW_TO_GET_ONE = "there is no Chromium on PATH; install one (Debian: apt-get install chromium), or run .ci/run"
 
 
@@ -20,7 +22,7 @@ HOW_TO_GET_ONE = "there is no Chromium on PATH; install one (Debian: apt-get ins
 def chromium():
     playwright = pytest.importorskip("playwright.sync_api", reason="the site is tested with Playwright")
     program = next(filter(None, map(shutil.which, PROGRAMS)), None) or pytest.skip(HOW_TO_GET_ONE)
-    playwright.expect.set_options(timeout=30_000)
+    playwright.expect.set_options(timeout=PATIENCE_MS)
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=program, args=ARGUMENTS)
         yield browser
@@ -32,6 +34,7 @@ class Visitor:
 
     def __init__(self, browser, width=1400, height=800, **options):
         self.page = browser.new_page(viewport={"width": width, "height": height}, **{"offline": True, **options})
+        self.page.set_default_timeout(PATIENCE_MS)
         self.faults, self.loaded, self._root = [], [], None
         self.page.on("pageerror", lambda error: self.faults.append(error.stack))
         self.page.on("console", self._on_console)

@@ -21,10 +21,18 @@ SUITE = """
             x = torch.randn(hidden, 64, device=self.device)
             return Case(call=lambda: toy.scale(x), expected=lambda: x.double() * 2, bytes_moved=2 * x.nbytes)
 """
+# `take` puts the clock forward, so that a call's time does not depend on the machine.
+CLOCK = """
+import time
+skipped, real_clock = [0], time.perf_counter
+time.perf_counter = lambda: real_clock() + skipped[0]
+def take(seconds):
+    skipped[0] += seconds
+"""
 
 
-def library(body="return x * 2", source="void scale() {\n  once();\n}"):
-    return {"toy/__init__.py": f"import time\nimport torch\nSOURCE = {source!r}\ndef scale(x):\n    {body}\n"}
+def library(body="take(1); return x * 2", source="void scale() {\n  once();\n}"):
+    return {"toy/__init__.py": f"{CLOCK}import torch\nSOURCE = {source!r}\ndef scale(x):\n    {body}\n"}
 
 
 def start(repository, suite=SUITE, **code):

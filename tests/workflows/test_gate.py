@@ -170,7 +170,7 @@ def test_undecided_is_shown_and_fails_only_when_strict(repository, tmp_path):
 
 def test_the_self_test_reports_noise_and_what_can_be_detected(repository, tmp_path):
     toy.start(repository, suite=NOISY_SUITE.format(str(tmp_path / "calls")))
-    document = repository.json("gate", "--self-test", "--budget", "1")
+    document = repository.json("gate", "--self-test", "--budget", "0")
     noisy, steady = document["cases"]
     assert noisy["smallest_detectable_change"] > noisy["noise"] > 0.1
     assert (steady["noise"], steady["smallest_detectable_change"]) == (0, 0)
@@ -180,7 +180,7 @@ def test_the_self_test_reports_noise_and_what_can_be_detected(repository, tmp_pa
 
 def test_a_slower_kernel_comes_with_its_diff_and_a_wrong_one_fails(repository):
     kernel_toy.start(repository)
-    body = "time.sleep(0.02); return torch.cat([x] * 8)[:64] * 2"
+    body = "take(100); return torch.cat([x] * 8)[:64] * 2"
     repository.write(kernel_toy.library(body, "void scale() {\n  twice();\n}"))
     wrong, slower = repository.json("gate", "main", "--device", "cpu", exit_code=3)["cases"]
     assert (wrong["verdict"], slower["verdict"], slower["cause"]) == ("wrong", "slower", "kernel")

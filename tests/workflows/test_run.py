@@ -87,7 +87,7 @@ def test_resumes_after_an_interruption_and_leaves_no_process(repository, tmp_pat
         worker = psutil.Process(int(marker.read_text()))
         process.send_signal(how)
         assert "Traceback" not in process.communicate()[1]
-    worker.wait(timeout=60)
+    worker.wait(timeout=120)
     assert set(toy.stored(repository)["commit"]) == {first}
     assert repository.json("run")["commits"] == rest
 

@@ -67,8 +67,7 @@ def test_a_case_that_fails_skips_hangs_or_dies_is_recorded_and_the_others_are_me
         import os, signal, time
 
         class Mixed:
-            params = ["first", "fails", "skips", "hangs", "exits", "crashes", "last"]
-            timeout = 3
+            params = ["first", "fails", "skips", "exits", "crashes", "last"]
 
             def setup(self, how):
                 if how == "skips":
@@ -77,24 +76,30 @@ def test_a_case_that_fails_skips_hangs_or_dies_is_recorded_and_the_others_are_me
             def track_it(self, how):
                 if how == "fails":
                     raise ValueError("bad shape")
-                if how == "hangs":
-                    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-                    time.sleep(600)
                 if how == "exits":
                     print("out of memory", flush=True)
                     os._exit(9)
                 if how == "crashes":
                     os.kill(os.getpid(), signal.SIGSEGV)
                 return 1
+
+        # By itself, so that no sound case has to beat the short timeout.
+        class Hanging:
+            params, timeout = ["hangs"], 1
+
+            def track_it(self, how):
+                signal.signal(signal.SIGTERM, signal.SIG_IGN)
+                time.sleep(600)
     """
     toy.start(repository, toy.config({"launch_method": launch_method}), suite)
-    order = [case["params"]["param1"] for case in repository.json("run", exit_code=3)["cases"]]
+    repository.perf_history("run", exit_code=3)
+    order = ["first", "fails", "skips", "hangs", "exits", "crashes", "last"]
     rows = toy.stored(repository).set_index("params").loc[[f'{{"param1": "{how}"}}' for how in order]]
     assert list(rows["status"]) == ["ok", "failed", "skipped", "failed", "failed", "failed", "ok"]
     assert list(rows["reason"][1:6]) == [
-        "ValueError: bad shape (ops.py:14)",
+        "ValueError: bad shape (ops.py:13)",
         "needs a card",
-        "timed out after 3 s",
+        "timed out after 1 s",
         "its process exited with code 9. out of memory",
         "its process was killed (Segmentation fault).",
     ]
@@ -157,7 +162,7 @@ def test_a_suite_that_starts_threads_on_import_is_not_forked(repository):
         from concurrent.futures import ThreadPoolExecutor
         pool = ThreadPoolExecutor(1)
         pool.submit(int).result()
-        timeout = 20
+        timeout = 120
         def track_pooled(): return pool.submit(int, "4").result()
     """
     assert bench(repository, suite)["track_pooled",]["value"] == 4
@@ -168,7 +173,7 @@ def test_a_suite_that_runs_torch_on_import_does_not_hang(repository):
         import torch
         torch.set_num_threads(2)
         DATA = torch.ones(1 << 22) * 2
-        timeout = 20
+        timeout = 120
         def track_sum(): return float(DATA.sum())
     """
     assert bench(repository, suite)["track_sum",]["value"] == 1 << 23

@@ -22,14 +22,15 @@ FAULTY_SUITE = (
             if how == "no_kernel":
                 raise NotImplementedError("only on cuda")
             factor = {"wrong": 1.001, "nan": float("nan")}.get(how, 1)
-            return Case(call=lambda: x * factor, expected=lambda: x, bytes_moved=10**12 if how == "too_fast" else 512)
+            return Case(call=lambda: x * factor, expected=lambda: x, bytes_moved=10**15 if how == "too_fast" else 512)
 
     class Product(KernelSuite):
         axes = {"size": (128,)}
 
         def case(self, size):
             x = torch.ones(size, size)
-            return Case(call=lambda: x @ x, expected=lambda: x * size, bytes_moved=2 * x.nbytes, flops=2 * size**3)
+            call = lambda: toy.take(1) or x @ x
+            return Case(call=call, expected=lambda: x * size, bytes_moved=2 * x.nbytes, flops=2 * size**3)
 
     class Elsewhere(Faulty):
         devices = ("npu",)
