@@ -59,7 +59,7 @@ SETTINGS = [
 
 
 def _outcome(done):
-    return {"exit code": done.returncode} | (keys_of(json.loads(done.stdout)) if "--json" in done.args else {})
+    return {"exit code": done.returncode} | (keys_of(json.loads(done.stdout or "{}")) if "--json" in done.args else {})
 
 
 def reading(project):

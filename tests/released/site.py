@@ -63,12 +63,15 @@ def site_addresses(project):
     seen = {}
     with chromium() as browser:
         visitor = Visitor(browser)
+        # Charts are drawn once they are in sight, so they would change the page at moments of their own.
+        visitor.page.add_init_script("IntersectionObserver.prototype.observe = () => {}")
 
         def shown(address):
             return visitor.open(project.root / "site", address.format(**values)).evaluate(SHOWN)
 
         for page, settings in ADDRESSES.items():
             plain = shown(page)
+            assert shown(f"{page}&no-such-setting=1") == plain
             seen[f"#{page}"] = {"title": visitor.page.title()}
             seen[f"#{page}"]["settings that act"] = [one for one in settings if shown(f"{page}&{one}") != plain]
     return seen | {"script errors": "\n".join(visitor.faults)}
