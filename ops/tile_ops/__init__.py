@@ -5,7 +5,7 @@ from tile_ops.engram_entry import engram_gate
 from tile_ops.mhc import mhc_stream_mix, mhc_stream_mix_bwd, mhc_stream_mix_fwd
 from tile_ops.runtime.sources import capture_kernel_sources
 from tile_ops.rwkv6 import rwkv6_wkv_bwd
-from tile_ops.rwkv6_autograd import rwkv6_wkv
+from tile_ops.rwkv6_entry import rwkv6_wkv
 from tile_ops.rwkv_sparsity import rwkv_mm_sparsity
 from tile_ops.trimul import trimul_outgoing
 

@@ -1,45 +1,18 @@
-"""The RWKV-6 WKV recurrence: its forward and its backward, outside autograd."""
+"""The two passes of the RWKV-6 WKV recurrence, outside autograd. Each backend plans its own launches."""
 
 import functools
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from tile_ops.runtime.operator import Operator
-from tile_ops.rwkv6_checks import Sizes, check_arguments, check_gradients
-from tile_ops_kernels.rwkv6_layout import OUTPUT, REVERSE, SEGMENT, STATES
+from tile_ops.checks import addressable, by_token, check_is_tensor, check_tensor
+from tile_ops.runtime.operator import DeviceKernels, Operator
+from tile_ops.rwkv6_checks import OUTPUT_DTYPES, check_call, check_head_size, check_indices
+from tile_ops_kernels.rwkv6_plan import Call, Plan
 
-SWEEP = Operator("rwkv6_wkv")
-STEP = Operator("rwkv6_wkv_step")
-KEY_GRADIENTS = Operator("rwkv6_wkv_bwd")
-
-
-def rwkv6_wkv_fwd(
-    r: Tensor,
-    k: Tensor,
-    v: Tensor,
-    w: Tensor,
-    u: Tensor,
-    head_size: int,
-    initial_state: Tensor | None,
-    state_map: Tensor | None,
-    return_state: bool,
-) -> tuple[Tensor, Tensor]:
-    """Return the output and the final states, of which there are none without `return_state`."""
-    sizes = check_arguments(SWEEP, r, k, v, w, u, head_size, initial_state, state_map)
-    device = r.device
-    start = _start(sizes, device, initial_state, state_map)
-    output = torch.empty_like(r, dtype=sizes.output_dtype)
-    final_state = _new_states(sizes, device, sizes.batch) if return_state else _no_states(sizes.state, device)
-    if not r.numel():
-        return output, _starting_states(sizes, *start) if return_state else final_state
-    arguments = (r, k, v, w, _flat(u), *start, output, final_state)
-    # A sweep on tensor cores would pad the one token to 64.
-    if sizes.length == 1 and device.type == "cuda":
-        STEP.on(device).specialize(*sizes.constants).launch(*arguments)
-    else:
-        SWEEP.on(device).specialize(*sizes.constants, OUTPUT).launch(*arguments, None)
-    return output, final_state
+WKV = Operator("rwkv6")
+Tensors = dict[str, Tensor]
 
 
 def rwkv6_wkv_bwd(
@@ -59,68 +32,124 @@ def rwkv6_wkv_bwd(
 
     `grad_out` is the gradient of `rwkv6_wkv`'s output, and `grad_state` that of its returned state.
     """
-    sizes = check_arguments(KEY_GRADIENTS, r, k, v, w, u, head_size, initial_state, state_map)
-    device = r.device
-    check_gradients(sizes, device, grad_out, grad_state)
-    start, end = _start(sizes, device, initial_state, state_map), _start(sizes, device, grad_state, None)
-    segments = -(-sizes.length // SEGMENT)
-    grad_r, grad_k, grad_v, grad_w = (torch.empty_like(r) for _ in range(4))
-    grad_u_partial = r.new_empty((sizes.batch, segments, r.shape[2]), dtype=torch.float32)
+    check_head_size(head_size)
+    check_is_tensor("r", r)
+    WKV.check_device(r.device)
+    call = check_call(check_tensor, r, k, v, w, u, head_size, initial_state, state_map, grad_state is not None)
+    check_indices(initial_state, state_map)
+    check_tensor("grad_out", grad_out, OUTPUT_DTYPES[r.dtype], r.shape, r.device)
+    if grad_state is not None:
+        check_tensor("grad_state", grad_state, torch.float32, state_shape(call, r), r.device)
+    grad_r, grad_k, grad_v, grad_w, grad_u, *rest = run_backward(
+        call, grad_out, grad_state, r, k, v, w, u, initial_state, state_map
+    )
+    return grad_r, grad_k, grad_v, grad_w, grad_u, rest[0] if rest else None
+
+
+def run_forward(
+    call: Call, r: Tensor, k: Tensor, v: Tensor, w: Tensor, u: Tensor, states: Tensor | None, indices: Tensor | None
+) -> list[Tensor]:
+    """Return the output, and the final states if the call asks for them. The tensors may have any layout."""
+    kernels, tensors = WKV.on(r.device), _name_inputs(r, k, v, w, u, states, indices)
     if r.numel():
-        flat_u, no_states = _flat(u), _no_states(sizes.state, device)
-        grad_start = no_states if initial_state is None else _new_states(sizes, device, sizes.batch)
-        states, state_grads = (_new_states(sizes, device, sizes.batch, segments) for _ in range(2))
-        sweeps = SWEEP.on(device)
-        sweeps.specialize(*sizes.constants, STATES).launch(r, k, v, w, flat_u, *start, None, no_states, states)
-        sweeps.specialize(*sizes.constants, REVERSE).launch(
-            k, r, grad_out, w, flat_u, *end, grad_v, grad_start, state_grads
-        )
-        KEY_GRADIENTS.on(device).specialize(*sizes.constants).launch(
-            grad_out, r, k, v, w, flat_u, states, state_grads, grad_r, grad_k, grad_w, grad_u_partial
-        )
+        _follow(kernels, kernels.schedule.plan_forward, call, tensors)
     else:
-        grad_start = _starting_states(sizes, *end)
-    grad_u = grad_u_partial.sum((0, 1)).to(u.dtype).view(u.shape)
-    if initial_state is None:
-        return grad_r, grad_k, grad_v, grad_w, grad_u, None
-    return grad_r, grad_k, grad_v, grad_w, grad_u, _sum_by_state(grad_start, *start).view(initial_state.shape)
+        tensors["output"] = r.new_empty(r.shape, dtype=OUTPUT_DTYPES[r.dtype])
+        tensors["final_state"] = _first_states(call, r, tensors.get("initial_state"), tensors.get("state_map"))
+    results = [tensors["output"], tensors["final_state"]] if call.returns_state else [tensors["output"]]
+    if r.ndim != 3:
+        # Autograd would forbid writing to a view that an operator returns.
+        for result, shape in zip(results, (r.shape, state_shape(call, r)), strict=False):
+            result.resize_(shape)
+    return results
 
 
-def _start(sizes: Sizes, device: torch.device, states: Tensor | None, indices: Tensor | None) -> tuple[Tensor, Tensor]:
-    """The states and their map as kernels take them: no states mean zeros, and no map one state or one each."""
+def run_backward(
+    call: Call,
+    grad_out: Tensor,
+    grad_state: Tensor | None,
+    r: Tensor,
+    k: Tensor,
+    v: Tensor,
+    w: Tensor,
+    u: Tensor,
+    states: Tensor | None,
+    indices: Tensor | None,
+) -> list[Tensor]:
+    """Return the gradients of `r`, `k`, `v`, `w` and `u`, then that of `states` if there are any."""
+    kernels, tensors = WKV.on(r.device), _name_inputs(r, k, v, w, u, states, indices)
+    tensors["grad_out"] = by_token(grad_out, 2)
+    if grad_state is not None:
+        tensors["grad_state"] = addressable(by_token(grad_state, 3))
+    if r.numel():
+        _follow(kernels, kernels.schedule.plan_backward, call, tensors)
+        gradients = [tensors[name] for name in ("grad_r", "grad_k", "grad_v", "grad_w")]
+        if r.ndim != 3:
+            gradients = [gradient.view(r.shape) for gradient in gradients]
+        gradients.append(tensors["grad_u_partial"].sum((0, 1)).to(u.dtype).view(u.shape))
+    else:
+        gradients = [tensor.new_zeros(tensor.shape) for tensor in (r, k, v, w, u)]
+        tensors["grad_start"] = _first_states(call, r, tensors.get("grad_state"), None)
+    if states is not None:
+        by_state = _sum_by_state(
+            tensors["grad_start"], tensors["initial_state"], tensors["state_map"] if call.has_map else None
+        )
+        gradients.append(by_state.view(states.shape))
+    return gradients
+
+
+def state_shape(call: Call, r: Tensor) -> tuple[int, ...]:
+    """One state for each sequence."""
+    return (*r.shape[:-2], call.heads, call.head_size, call.head_size)
+
+
+def _name_inputs(
+    r: Tensor, k: Tensor, v: Tensor, w: Tensor, u: Tensor, states: Tensor | None, indices: Tensor | None
+) -> Tensors:
+    if r.ndim != 3:
+        r, k, v, w = (by_token(tensor, 2) for tensor in (r, k, v, w))
+    tensors = {"r": r, "k": k, "v": v, "w": w, "u": addressable(by_token(u, 0))}
+    if states is not None:
+        tensors["initial_state"] = addressable(by_token(states, 3))
+    if indices is not None:
+        tensors["state_map"] = addressable(by_token(indices, 0).long())
+    return tensors
+
+
+def _follow(kernels: DeviceKernels, planner: Callable[[Call, int], Plan], call: Call, tensors: Tensors) -> None:
+    """Launch the call's kernels, and add what they write to `tensors`."""
+    device = tensors["r"].device
+    plan, absent = _plan(planner, call, kernels.cores, device)
+    tensors.update(absent)
+    for name, (shape, dtype) in plan.created.items():
+        tensors[name] = torch.empty(shape, dtype=getattr(torch, dtype), device=device)
+    for constants, rows, reads, writes in plan.launches:
+        chosen, readable = kernels.reading(*[tensors[name] for name in rows])
+        # What had to be copied for one launch serves the next.
+        tensors.update(zip(rows, readable, strict=True))
+        chosen.specialize(*constants).launch(*readable, *[tensors[name] for name in reads + writes])
+
+
+@functools.lru_cache(maxsize=1024)
+def _plan(planner: Callable[[Call, int], Plan], call: Call, cores: int, device: torch.device) -> tuple[Plan, Tensors]:
+    plan = planner(call, cores)
+    return plan, {
+        name: torch.empty(shape, dtype=getattr(torch, dtype), device=device)
+        for name, (shape, dtype) in plan.absent.items()
+    }
+
+
+def _first_states(call: Call, r: Tensor, states: Tensor | None, indices: Tensor | None) -> Tensor:
+    shape = call.states(True).shape
     if states is None:
-        return _no_states(sizes.state, device), _no_map(device)
-    return states if states.ndim == 4 else states[None], _no_map(device) if indices is None else indices.long()
+        return r.new_zeros(shape, dtype=torch.float32)
+    return states.expand(shape).clone(memory_format=torch.contiguous_format) if indices is None else states[indices]
 
 
-def _starting_states(sizes: Sizes, states: Tensor, indices: Tensor) -> Tensor:
-    if not len(states):
-        return states.new_zeros((sizes.batch, *sizes.state))
-    return states[indices] if len(indices) else states[: sizes.batch].expand(sizes.batch, *sizes.state).clone()
-
-
-def _sum_by_state(by_sequence: Tensor, states: Tensor, indices: Tensor) -> Tensor:
-    if not len(indices):
-        return by_sequence if len(by_sequence) == len(states) else by_sequence.sum(0).expand_as(states).contiguous()
+def _sum_by_state(by_sequence: Tensor, states: Tensor, indices: Tensor | None) -> Tensor:
+    if indices is None:
+        return by_sequence if len(by_sequence) == len(states) else by_sequence.sum(0)
     # Each of these two adds in a fixed order on its device, and with atomics on the other.
     if states.device.type == "cpu":
         return torch.zeros_like(states).index_add_(0, indices, by_sequence)
     return torch.zeros_like(states).index_put_((indices,), by_sequence, accumulate=True)
-
-
-def _flat(u: Tensor) -> Tensor:
-    return u if u.ndim == 1 else u.view(-1)
-
-
-def _new_states(sizes: Sizes, device: torch.device, *counts: int) -> Tensor:
-    return torch.empty((*counts, *sizes.state), dtype=torch.float32, device=device)
-
-
-@functools.cache
-def _no_states(shape: tuple[int, int, int], device: torch.device) -> Tensor:
-    return torch.empty((0, *shape), dtype=torch.float32, device=device)
-
-
-@functools.cache
-def _no_map(device: torch.device) -> Tensor:
-    return torch.empty(0, dtype=torch.int64, device=device)

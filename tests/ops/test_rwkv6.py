@@ -12,8 +12,10 @@ from tests.framework.levels import grid, on_cards
 from tests.ops.rwkv6_cases import BF16, FP16, FP32, HEADS, assert_all_close, random_inputs, random_states
 
 pytestmark = pytest.mark.devices("cpu", "cuda")
-# Around a chunk of 16 tokens, a round of 32 and a segment of 64.
+# Around a chunk of 16 tokens, a segment of 32 and a span of 64.
 RAGGED_LENGTHS = (1, 2, 15, 17, 33, 63, 64, 65, 130)
+# CUDA cuts a few sequences of this length into three pieces, of which the last is short and ragged.
+CUT_LENGTH = 790
 
 
 def check(inputs, head_size=64, **start):
@@ -61,9 +63,13 @@ def test_every_type_and_head_size_at_ragged_lengths(device, dtype, head_size):
             inputs[4] = torch.randn(HEADS, head_size, device=device)
         check(inputs, head_size, initial_state=random_states(2, device, head_size))
     check(inputs, head_size)
+    if device.type == "cuda":
+        # A memory so long that every piece counts in the last.
+        *by_token, _ = random_inputs(2, CUT_LENGTH, device, dtype, head_size, w_range=(-8, -3))
+        check([*by_token, inputs[4]], head_size, initial_state=random_states(2, device, head_size))
 
 
-@grid("batch, length", core=[], full=on_cards([(88, 4096), (1400, 1)]))
+@grid("batch, length", core=[], full=on_cards([(88, 4096), (11, 4096), (1, 4100), (1400, 1)]))
 def test_as_much_work_as_the_tracked_sizes(device, batch, length):
     check(random_inputs(batch, length, device, BF16), initial_state=random_states(batch, device))
 
@@ -91,7 +97,7 @@ def test_rounding_does_not_build_up_over_a_long_memory(device):
 
 
 @pytest.mark.parametrize("w", [-float("inf"), -100.0, 30.0, float("inf")])
-@pytest.mark.parametrize("length", [1, 70])
+@grid("length", core=[1, 70, *on_cards([CUT_LENGTH])])
 def test_the_forward_takes_any_decay(device, w, length):
     inputs, state = random_inputs(1, length, device), random_states(1, device)
     inputs[3][:, ::3] = w
@@ -122,7 +128,7 @@ def test_pieces_joined_by_their_states_equal_the_whole(device, dtype, cuts):
     assert_all_close((torch.cat(outputs, 1), state), [result.double() for result in whole], dtype)
 
 
-@pytest.mark.parametrize("length", [1, 20])
+@grid("length", core=[1, 20, *on_cards([CUT_LENGTH])])
 @pytest.mark.parametrize(
     ("states", "indices"),
     [(None, None), (1, None), (4, None), (1, [0, 0, 0, 0]), (4, [3, 2, 1, 0]), (6, [5, 0, 5, 2])],
@@ -159,7 +165,7 @@ def test_a_nan_shows_in_its_own_head_and_sequence_only(device, dtype, poisoned):
 
 
 def test_the_same_bits_twice(device):
-    inputs = random_inputs(5, 200, device, BF16)
+    inputs = random_inputs(5, CUT_LENGTH, device, BF16)
     start = {"initial_state": random_states(2, device), "state_map": torch.tensor([1, 0, 1, 1, 1], device=device)}
 
     def run():
@@ -167,6 +173,22 @@ def test_the_same_bits_twice(device):
         return output, state, *tile_ops.rwkv6_wkv_bwd(output, *inputs, grad_state=state, **start)
 
     assert all(map(torch.equal, run(), run()))
+
+
+@pytest.mark.devices("cuda")
+@pytest.mark.parametrize("length", [1, 70, CUT_LENGTH])
+def test_strided_rows_give_the_bits_of_dense_ones(device, length):
+    *by_token, u = random_inputs(2, length, device, BF16)
+    # Each has other strides, and the sequences of `w` lie apart too.
+    r, k = torch.cat(by_token[:2], -1).chunk(2, -1)
+    w = torch.cat([by_token[3]] * 3, -1).repeat(1, 2, 1)[:, :length, : HEADS * 64]
+
+    def run(*tensors):
+        leaves = [tensor.detach().requires_grad_() for tensor in tensors]
+        output = tile_ops.rwkv6_wkv(*leaves)
+        return output, *torch.autograd.grad(output, leaves, tensors[0])
+
+    assert all(map(torch.equal, run(r, k, by_token[2], w, u), run(*by_token, u)))
 
 
 def test_a_new_batch_length_or_start_runs_the_same_kernel(device):
@@ -213,7 +235,7 @@ def test_states_beyond_32_bit_offsets(device, length):
 
 
 @pytest.mark.devices("cuda")
-@pytest.mark.parametrize("length", [1, 20])
+@pytest.mark.parametrize("length", [1, 20, CUT_LENGTH])
 def test_a_captured_graph_follows_the_map_and_answers_a_bad_index_with_nan(device, length):
     inputs, states = random_inputs(3, length, device), random_states(2, device)
     start = {"initial_state": states, "state_map": torch.zeros(3, dtype=torch.int64, device=device)}

@@ -1,13 +1,50 @@
-"""`rwkv6_wkv` under autograd and `torch.compile`."""
+"""`rwkv6_wkv` as a model calls it: under autograd, autocast and `torch.compile`."""
+
+import math
 
 import pytest
 import torch
 
 import tile_ops
 from asv_bench.reference import rwkv6 as reference
-from tests.ops.rwkv6_cases import BF16, FP16, FP32, assert_all_close, random_inputs, random_states
+from tests.framework.levels import grid
+from tests.ops.entry_contract import CHECKS, EntryCase
+from tests.ops.rwkv6_cases import BF16, FP16, FP32, HEADS, assert_all_close, random_inputs, random_states
 
 pytestmark = pytest.mark.devices("cpu", "cuda")
+
+
+def entry_inputs(leading, device):
+    *by_token, u = random_inputs(math.prod(leading), 5, device, BF16)
+    return {**{name: x.view(*leading, 5, HEADS * 64) for name, x in zip("rkvw", by_token, strict=True)}, "u": u.float()}
+
+
+def entry_inputs_with_states(leading, device):
+    states = random_states(math.prod(leading), device).view(*leading, HEADS, 64, 64)
+    return {**entry_inputs(leading, device), "initial_state": states}
+
+
+def entry_inputs_with_a_map(leading, device):
+    start = {"initial_state": random_states(4, device), "state_map": torch.randint(4, leading, device=device)}
+    return {**entry_inputs(leading, device), **start}
+
+
+def with_final_state(**tensors):
+    return tile_ops.rwkv6_wkv(**tensors, return_state=True)
+
+
+BY_TOKEN = tuple("rkvw")
+ENTRIES = {
+    "plain": EntryCase(tile_ops.rwkv6_wkv, entry_inputs, BY_TOKEN, strided=BY_TOKEN),
+    "states": EntryCase(with_final_state, entry_inputs_with_states, (*BY_TOKEN, "initial_state"), strided=BY_TOKEN),
+    "map": EntryCase(with_final_state, entry_inputs_with_a_map, (*BY_TOKEN, "state_map"), strided=BY_TOKEN),
+}
+
+
+@pytest.mark.parametrize("check", CHECKS)
+@grid("entry", core=["plain"], default=["states"], full=["map"])
+def test_a_model_can_call_it(device, check, entry):
+    check(ENTRIES[entry], device)
 
 
 def leaves_of(tensors):
@@ -15,7 +52,7 @@ def leaves_of(tensors):
 
 
 def in_two_pieces(r, k, v, w, u, state, state_map):
-    first, second = ([x[:, part].contiguous() for x in (r, k, v, w)] for part in (slice(5), slice(5, None)))
+    first, second = ([x[:, part] for x in (r, k, v, w)] for part in (slice(5), slice(5, None)))
     head, state = tile_ops.rwkv6_wkv(*first, u, initial_state=state, state_map=state_map, return_state=True)
     return torch.cat([head, tile_ops.rwkv6_wkv(*second, u, initial_state=state)], 1)
 
@@ -69,10 +106,3 @@ def test_a_state_can_be_tuned_alone(device):
     output = tile_ops.rwkv6_wkv(*inputs, initial_state=state)
     output.sum().backward()
     assert_all_close([state.grad], reference.wkv_bwd(torch.ones_like(output), *inputs, initial_state=state)[5:], FP32)
-
-
-def test_a_second_derivative_is_refused(device):
-    inputs = leaves_of(random_inputs(1, 4, device))
-    (grad_r,) = torch.autograd.grad(tile_ops.rwkv6_wkv(*inputs).sum(), inputs[0], create_graph=True)
-    with pytest.raises(RuntimeError, match="rwkv6_wkv_backward"):
-        grad_r.sum().backward()

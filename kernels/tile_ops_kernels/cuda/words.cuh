@@ -6,7 +6,7 @@
 // With the constant `offset` apart, many loads share one address register.
 template <int count, typename Element>
 static __device__ __forceinline__ void load_words_if(
-    void* to, const Element* start, int offset, int exists, unsigned filler) {
+    void* to, const Element* start, long long offset, int exists, unsigned filler) {
   unsigned* words = static_cast<unsigned*>(to);
   const uint4* from = reinterpret_cast<const uint4*>(start + offset);
 #pragma unroll
@@ -22,6 +22,20 @@ static __device__ __forceinline__ void load_words_if(
                    : "+r"(words[i]), "+r"(words[i + 1]), "+r"(words[i + 2]), "+r"(words[i + 3])
                    : "l"(from + i / 4), "r"(exists));
     }
+  }
+}
+
+#define STORE_IF(operands) "{ .reg .pred p; setp.ne.b32 p, %1, 0; @p st.global" operands "; }"
+
+template <int count, typename Element>
+static __device__ __forceinline__ void store_words_if(Element* start, long long offset, int exists, const void* from) {
+  const unsigned* words = static_cast<const unsigned*>(from);
+  if constexpr (count == 2) {
+    asm volatile(STORE_IF(".v2.u32 [%0], {%2, %3}") : : "l"(start + offset), "r"(exists), "r"(words[0]), "r"(words[1]));
+  } else {
+    asm volatile(STORE_IF(".v4.u32 [%0], {%2, %3, %4, %5}")
+                 :
+                 : "l"(start + offset), "r"(exists), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]));
   }
 }
 

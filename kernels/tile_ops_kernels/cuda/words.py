@@ -34,6 +34,12 @@ def load_row(words: Any, row: tuple[Any, ...], source: Any, offset: Any, exists:
     return T.call_extern("handle", f"load_words_if<{words.shape[-1]}>", *addresses, offset, exists, T.uint32(filler))
 
 
+def store_row(target: Any, offset: Any, exists: Any, registers: Any) -> Any:
+    """Write the 8 or 16 bytes of `registers` at `offset` elements past the global `target`, if there is such a row."""
+    function = f"store_words_if<{words_in(int(registers.shape[0]), str(registers.dtype))}>"
+    return T.call_extern("handle", function, T.address_of(target), offset, exists, T.address_of(registers[0]))
+
+
 def read_shared_row(words: Any, row: tuple[Any, ...], source: Any) -> Any:
     addresses = T.address_of(words[(*row, 0)]), T.address_of(source)
     return T.call_extern("handle", f"read_shared_words<{words.shape[-1]}>", *addresses)

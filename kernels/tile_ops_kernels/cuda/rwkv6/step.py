@@ -4,16 +4,18 @@ from typing import Any
 
 import tilelang.language as T
 
+from tile_ops_kernels.cuda.rwkv6.states import first_state_index
 from tile_ops_kernels.cuda.vectors import PRELUDE, store_vector, stream_vector
 from tile_ops_kernels.cuda.words import quiet_nan
-from tile_ops_kernels.rwkv6_layout import output_dtype
+from tile_ops_kernels.rows import input_rows
+from tile_ops_kernels.rwkv6_plan import output_dtype
 
 # A thread holds this many rows of the state, and this many floats of each.
 ROWS, FLOATS = 4, 4
 R, K, BONUS, LOSS = FACTORS = range(4)
 
 
-def rwkv6_wkv_step(dtype: str, u_dtype: str, heads: int, head_size: int) -> Any:
+def step(dtype: str, u_dtype: str, heads: int, head_size: int, strided: bool) -> Any:
     batch, states = T.dynamic("batch", "int64"), T.dynamic("states", "int64")
     mapped, returned = T.dynamic("mapped", "int64"), T.dynamic("returned", "int64")
     channels = heads * head_size
@@ -23,10 +25,10 @@ def rwkv6_wkv_step(dtype: str, u_dtype: str, heads: int, head_size: int) -> Any:
 
     @T.prim_func
     def rwkv6_wkv_step(
-        r: T.Tensor((batch, 1, channels), dtype),
-        k: T.Tensor((batch, 1, channels), dtype),
-        v: T.Tensor((batch, 1, channels), dtype),
-        w: T.Tensor((batch, 1, channels), dtype),
+        r: input_rows("r", (batch, 1, channels), dtype, strided),
+        k: input_rows("k", (batch, 1, channels), dtype, strided),
+        v: input_rows("v", (batch, 1, channels), dtype, strided),
+        w: input_rows("w", (batch, 1, channels), dtype, strided),
         u: T.Tensor((channels,), u_dtype),
         initial_state: T.Tensor((states, heads, head_size, head_size), "float32"),
         state_map: T.Tensor((mapped,), "int64"),
@@ -47,7 +49,7 @@ def rwkv6_wkv_step(dtype: str, u_dtype: str, heads: int, head_size: int) -> Any:
 
             T.clear(state)
             if states > 0:
-                start[0] = T.if_then_else(mapped > 0, state_map[sequence], T.min(sequence, states - 1))
+                start[0] = first_state_index(initial_state, state_map, sequence)
                 if start[0] >= 0 and start[0] < states:
                     for i in T.unroll(ROWS):
                         stream_vector(state[i, 0], initial_state[start[0], head, i * rows_at_once + first_row, column])

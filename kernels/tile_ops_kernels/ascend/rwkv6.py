@@ -24,7 +24,7 @@ from tile_ops_kernels.ascend.vectors import (
     total,
     vector_code,
 )
-from tile_ops_kernels.rwkv6_layout import OUTPUT, output_dtype
+from tile_ops_kernels.rwkv6_plan import Call, Plan, output_dtype
 from tile_ops_kernels.sizes import element_bytes
 
 INPUTS, OUTPUTS = Ring(COPY_IN, VECTOR, 4), Ring(VECTOR, COPY_OUT, 2)
@@ -37,12 +37,18 @@ R, K, V, W = OPERANDS = range(4)
 SERIES_LIMIT, SERIES_TERMS = 0.125, 5
 
 
-def rwkv6_wkv(dtype: str, u_dtype: str, heads: int, head_size: int, sweep: str, *, cores: int) -> Any:
-    if sweep != OUTPUT:
-        raise NotImplementedError("rwkv6_wkv has only its forward for npu tensors")
+def plan_forward(call: Call, cores: int) -> Plan:
+    return call.forward_plan([call.launch("sweep", "r k v w", "u initial_state state_map", "output final_state")])
+
+
+def plan_backward(call: Call, cores: int) -> Plan:
+    raise NotImplementedError("rwkv6_wkv_bwd has no kernel for npu tensors; it has kernels for cpu, cuda")
+
+
+def rwkv6(kernel: str, dtype: str, u_dtype: str, heads: int, head_size: int, *, cores: int) -> Any:
     batch, length = T.dynamic("batch", "int64"), T.dynamic("length", "int64")
     states, mapped = T.dynamic("states", "int64"), T.dynamic("mapped", "int64")
-    returned, segments = T.dynamic("returned", "int64"), T.dynamic("segments", "int64")
+    returned = T.dynamic("returned", "int64")
     channels = heads * head_size
 
     @T.prim_func
@@ -56,7 +62,6 @@ def rwkv6_wkv(dtype: str, u_dtype: str, heads: int, head_size: int, sweep: str, 
         state_map: T.Tensor((mapped,), "int64"),
         output: T.Tensor((batch, length, channels), output_dtype(dtype)),
         final_state: T.Tensor((returned, heads, head_size, head_size), "float32"),
-        checkpoints: T.Tensor((batch, segments, heads, head_size, head_size), "float32"),
     ) -> None:
         with T.Kernel(T.min(batch * heads, cores)) as core:
             chip = OnCore(dtype, u_dtype, head_size)

@@ -1,4 +1,4 @@
-"""The gradients of `r`, `k`, `w` and `u`: one block for each head, shaped for threads as in `rwkv6_wkv`.
+"""The gradients of `r`, `k`, `w` and `u`: one block for each head, shaped for threads as in the sweep.
 
 Keys do not mix, so one key's row of the state is kept for every token, and then met by its gradient on the way back.
 """
@@ -9,13 +9,13 @@ import tilelang.cpu.language as T
 
 from tile_ops_kernels.cpu.dtypes import from_float, storage_of, to_float
 from tile_ops_kernels.cpu.exponential import exponentiate
-from tile_ops_kernels.cpu.rwkv6_wkv import clear_all
-from tile_ops_kernels.rwkv6_layout import SEGMENT, output_dtype
+from tile_ops_kernels.cpu.rwkv6.sweep import SEGMENT, clear_all
+from tile_ops_kernels.rwkv6_plan import output_dtype
 
 R, K, W = GRADIENTS = range(3)
 
 
-def rwkv6_wkv_bwd(dtype: str, u_dtype: str, heads: int, head_size: int) -> Any:
+def key_gradients(dtype: str, u_dtype: str, heads: int, head_size: int) -> Any:
     batch, length, segments = (T.dynamic(name, "int64") for name in ("batch", "length", "segments"))
     channels = heads * head_size
     dy_dtype = output_dtype(dtype)

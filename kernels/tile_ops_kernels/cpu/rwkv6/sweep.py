@@ -10,18 +10,22 @@ import tilelang.cpu.language as T
 
 from tile_ops_kernels.cpu.dtypes import from_float, storage_of, to_float
 from tile_ops_kernels.cpu.exponential import exponentiate
-from tile_ops_kernels.rwkv6_layout import OUTPUT, REVERSE, SEGMENT, STATES, sweep_dtypes
+from tile_ops_kernels.rwkv6_plan import sweep_dtypes
 
+# The backward keeps one state for this many tokens, and computes those between again.
+SEGMENT = 64
+# The first kind of sweep writes `output`, the second `checkpoints` (the state before each segment), the third both.
+OUTPUT, STATES, REVERSE = "sweep", "states_sweep", "reverse_sweep"
 SEQUENCE, STEP = range(2)
 
 
-def rwkv6_wkv(dtype: str, u_dtype: str, heads: int, head_size: int, sweep: str) -> Any:
+def sweep(dtype: str, u_dtype: str, heads: int, head_size: int, kind: str) -> Any:
     batch, length = T.dynamic("batch", "int64"), T.dynamic("length", "int64")
     states, mapped = T.dynamic("states", "int64"), T.dynamic("mapped", "int64")
     returned, segments = T.dynamic("returned", "int64"), T.dynamic("segments", "int64")
     channels = heads * head_size
-    v_dtype, out_dtype = sweep_dtypes(dtype, sweep)
-    segment_entry = SEGMENT - 1 if sweep == REVERSE else 0
+    v_dtype, out_dtype = sweep_dtypes(dtype, kind == REVERSE)
+    segment_entry = SEGMENT - 1 if kind == REVERSE else 0
 
     @T.prim_func
     def rwkv6_wkv(
@@ -53,8 +57,8 @@ def rwkv6_wkv(dtype: str, u_dtype: str, heads: int, head_size: int, sweep: str) 
                         state[key, value] = initial_state[start, head, key, value]
                 counters[STEP] = 0
                 while counters[STEP] < length:
-                    token = length - 1 - counters[STEP] if sweep == REVERSE else counters[STEP]
-                    if sweep != OUTPUT and (counters[STEP] == 0 or token % SEGMENT == segment_entry):
+                    token = length - 1 - counters[STEP] if kind == REVERSE else counters[STEP]
+                    if kind != OUTPUT and (counters[STEP] == 0 or token % SEGMENT == segment_entry):
                         for key, value in T.grid(head_size, head_size):
                             checkpoints[sequence, token // SEGMENT, head, key, value] = state[key, value]
                     own_weight[0] = 0.0
@@ -62,7 +66,7 @@ def rwkv6_wkv(dtype: str, u_dtype: str, heads: int, head_size: int, sweep: str) 
                         own_k[i] = to_float(k[sequence, token, first + i], dtype)
                         own_v[i] = to_float(v[sequence, token, first + i], v_dtype)
                         change[i] = to_float(w[sequence, token, first + i], dtype)
-                        if sweep != STATES:
+                        if kind != STATES:
                             own_r[i] = to_float(r[sequence, token, first + i], dtype)
                             own_weight[0] += own_r[i] * own_k[i] * to_float(u[first + i], u_dtype)
                     exponentiate(change)
@@ -71,10 +75,10 @@ def rwkv6_wkv(dtype: str, u_dtype: str, heads: int, head_size: int, sweep: str) 
                         sums[i] = own_weight[0] * own_v[i]
                     exponentiate(change, less_one=True)
                     for key, value in T.grid(head_size, head_size):
-                        if sweep != STATES:
+                        if kind != STATES:
                             sums[value] += own_r[key] * state[key, value]
                         state[key, value] = _decayed(state[key, value], change[key]) + own_k[key] * own_v[value]
-                    if sweep != STATES:
+                    if kind != STATES:
                         for value in T.serial(head_size):
                             output[sequence, token, first + value] = from_float(sums[value], out_dtype)
                     counters[STEP] += 1

@@ -2,13 +2,19 @@
 
 Decays are only ever multiplied, so they may underflow. A chunk is halved again and again: two tokens in sibling halves
 are both decayed to the border between them, and then one matrix product serves all pairs of that level.
+
+    tokens      0 1   2 3   4 5   6 7   8 9   10 11   12 13   14 15
+    group       0     1     2     3     4     5       6       7          a lane's own pair needs no product
+    level 0     k  |  r     k  |  r     k  |  r       k   |   r
+    level 1     k     k  |  r     r     k     k   |   r       r
+    level 2     k     k     k     k  |  r     r       r       r
 """
 
 from typing import Any
 
 import tilelang.language as T
 
-from tile_ops_kernels.cuda.rwkv6_chunks import BAND, CHUNK, RUN, TILE, Plan, Prepared, four, key_of
+from tile_ops_kernels.cuda.rwkv6.chunks import BAND, CHUNK, RUN, TILE, Prepared, Tiling, Walk, four, key_of, row_stride
 from tile_ops_kernels.cuda.tf32 import exp2, log2_decay, multiply_add, operand
 from tile_ops_kernels.cuda.vectors import WARP
 from tile_ops_kernels.cuda.words import MINUS_INFINITY, element, load_row, words_in
@@ -20,10 +26,10 @@ R, K, W = INPUTS = range(3)
 
 
 @T.macro
-def prepare_rounds(plan: Plan, prepared: Prepared, inputs: tuple[Any, ...], u: Any, sequence: Any, head: Any) -> None:
+def prepare_rounds(tiling: Tiling, prepared: Prepared, inputs: tuple[Any, ...], u: Any, walk: Walk) -> None:
     """For the block's first warps. `inputs` are `r`, `k` and `w`; `u` is the head's own."""
-    bands = plan.slab // BAND
-    loaded = T.alloc_local((len(INPUTS), bands, 2, words_in(RUN, plan.dtype)), "uint32")
+    bands = tiling.slab // BAND
+    loaded = T.alloc_local((len(INPUTS), bands, 2, words_in(RUN, tiling.dtype)), "uint32")
     # Entry `2 * side + second` is a tile's key `side` of the lane's first or second token.
     r, k, log_decay, near, scores = (T.alloc_local((4,), "float32") for _ in range(5))
     bonus, decay = (T.alloc_local((2,), "float32") for _ in range(2))
@@ -31,46 +37,46 @@ def prepare_rounds(plan: Plan, prepared: Prepared, inputs: tuple[Any, ...], u: A
     token, room = T.alloc_var("int64"), T.alloc_var("int32")
     warp, lane = T.get_thread_binding() // WARP, T.get_thread_binding() % WARP
     group, member = lane // 4, lane % 4
-    own_slab = warp % plan.slabs
-    own_tokens = warp // plan.slabs * CHUNK + 2 * group
-    own_keys = head * plan.head_size + own_slab * plan.slab + member * RUN
+    own_slab = warp % tiling.slabs
+    own_tokens = warp // tiling.slabs * CHUNK + 2 * group
+    own_keys = walk.head * tiling.head_size + own_slab * tiling.slab + member * RUN
 
-    token = plan.token(0, own_tokens)
-    room = plan.room(token)
+    token = tiling.token(walk.first, own_tokens)
+    room = tiling.room(token)
     for band in T.unroll(bands):
-        _load_band(plan, loaded, band, inputs, (sequence, token, own_keys), room)
+        _load_band(tiling, loaded, band, inputs, (walk.sequence, token, own_keys), room)
 
-    for turn in T.serial(plan.rounds):
-        chunk = plan.first_chunk(turn) + warp // plan.slabs
-        token = plan.token(T.min(turn + 1, plan.rounds - 1), own_tokens)
-        room = plan.room(token)
+    for turn in T.serial(walk.first, walk.end):
+        chunk = tiling.first_chunk(turn) + warp // tiling.slabs
+        token = tiling.token(T.min(turn + 1, walk.end - 1), own_tokens)
+        room = tiling.room(token)
         T.clear(far)
         T.clear(near)
         T.clear(decay)
-        for tile in T.unroll(plan.slab // TILE):
+        for tile in T.unroll(tiling.slab // TILE):
             for i in T.unroll(4):
                 index = tile % 4 * 2 + i // 2
-                r[i] = element(loaded, (R, tile // 4, i % 2), index, plan.dtype) if plan.has_output else 0.0
-                k[i] = element(loaded, (K, tile // 4, i % 2), index, plan.dtype)
-                log_decay[i] = log2_decay(element(loaded, (W, tile // 4, i % 2), index, plan.dtype))
+                r[i] = element(loaded, (R, tile // 4, i % 2), index, tiling.dtype) if tiling.has_output else 0.0
+                k[i] = element(loaded, (K, tile // 4, i % 2), index, tiling.dtype)
+                log_decay[i] = log2_decay(element(loaded, (W, tile // 4, i % 2), index, tiling.dtype))
             if tile % 4 == 3:
-                _load_band(plan, loaded, tile // 4, inputs, (sequence, token, own_keys), room)
-            if plan.has_output:
+                _load_band(tiling, loaded, tile // 4, inputs, (walk.sequence, token, own_keys), room)
+            if tiling.has_output:
                 for side in T.vectorized(2):
-                    bonus[side] = u[own_slab * plan.slab + key_of(tile, member, side)]
+                    bonus[side] = u[own_slab * tiling.slab + key_of(tile, member, side)]
                 for side in T.unroll(2):
                     near[OWN_FIRST] += r[2 * side] * k[2 * side] * bonus[side]
                     near[FIRST_IN_SECOND] += r[2 * side + 1] * k[2 * side]
                     near[OWN_SECOND] += r[2 * side + 1] * k[2 * side + 1] * bonus[side]
-            _decay_to_the_ends(plan, r, k, log_decay, far, group)
-            _publish(plan, prepared, (chunk, own_slab * (plan.slab // TILE) + tile), r, k, lane)
+            _decay_to_the_ends(tiling, r, k, log_decay, far, group)
+            _publish(tiling, prepared, (chunk, own_slab * (tiling.slab // TILE) + tile), r, k, lane)
             for side in T.unroll(2):
                 decay[side] = T.Select(group == tile, log_decay[2 * side], decay[side])
         # From the summed logarithms: the errors of 16 rounded factors would add up over a long memory.
-        if group < plan.slab // TILE:
+        if group < tiling.slab // TILE:
             for side in T.unroll(2):
-                prepared.decay[chunk, own_slab * plan.slab + key_of(group, member, side)] = exp2(decay[side])
-        if plan.has_output:
+                prepared.decay[chunk, own_slab * tiling.slab + key_of(group, member, side)] = exp2(decay[side])
+        if tiling.has_output:
             for i in T.unroll(len(NEAR_SCORES)):
                 near[i] += T.shfl_xor(near[i], 1)
                 near[i] += T.shfl_xor(near[i], 2)
@@ -78,21 +84,28 @@ def prepare_rounds(plan: Plan, prepared: Prepared, inputs: tuple[Any, ...], u: A
                 _pick_scores(scores, near, far, group, 2 * member + half, half)
                 for i in T.vectorized(4):
                     prepared.scores[chunk, own_slab, half, lane, i] = scores[i]
-        plan.hand_over()
+        tiling.hand_over()
 
 
 @T.macro
-def _load_band(plan: Plan, loaded: Any, band: Any, inputs: tuple[Any, ...], first: tuple[Any, ...], room: Any) -> None:
+def _load_band(
+    tiling: Tiling, loaded: Any, band: Any, inputs: tuple[Any, ...], first: tuple[Any, ...], room: Any
+) -> None:
     for second in T.unroll(2):
-        offset, exists = plan.direction * second * inputs[W].shape[2] + band * BAND, plan.direction * second < room
-        load_row(loaded, (W, band, second), inputs[W][first], offset, exists, MINUS_INFINITY[plan.dtype])
-        load_row(loaded, (K, band, second), inputs[K][first], offset, exists)
-        if plan.has_output:
-            load_row(loaded, (R, band, second), inputs[R][first], offset, exists)
+        _load_run(tiling, loaded, (W, band, second), inputs[W], first, room, MINUS_INFINITY[tiling.dtype])
+        _load_run(tiling, loaded, (K, band, second), inputs[K], first, room, 0)
+        if tiling.has_output:
+            _load_run(tiling, loaded, (R, band, second), inputs[R], first, room, 0)
 
 
 @T.macro
-def _decay_to_the_ends(plan: Plan, r: Any, k: Any, log_decay: Any, far: Any, group: Any) -> None:
+def _load_run(tiling: Tiling, loaded: Any, at: Any, rows: Any, first: tuple[Any, ...], room: Any, filler: int) -> None:
+    step = tiling.direction * at[2]
+    load_row(loaded, at, rows[first], step * row_stride(rows) + at[1] * BAND, step < room, filler)
+
+
+@T.macro
+def _decay_to_the_ends(tiling: Tiling, r: Any, k: Any, log_decay: Any, far: Any, group: Any) -> None:
     """Add each level's scores to `far` on the way, and leave the whole chunk's logarithm in the first token's place."""
     siblings = T.alloc_local((1,), "float32")
     for side in T.unroll(2):
@@ -100,9 +113,9 @@ def _decay_to_the_ends(plan: Plan, r: Any, k: Any, log_decay: Any, far: Any, gro
         k[2 * side] *= exp2(log_decay[2 * side + 1])
         log_decay[2 * side] += log_decay[2 * side + 1]
     for level in T.unroll(LEVELS):
-        if plan.has_output:
+        if tiling.has_output:
             for i in T.unroll(2):
-                multiply_add(far[level, i, 0], four(r), [k[i], k[2 + i]], plan.precise)
+                multiply_add(far[level, i, 0], four(r), [k[i], k[2 + i]], tiling.precise)
         for side in T.unroll(2):
             siblings[0] = T.shfl_xor(log_decay[2 * side], 4 << level)
             log_decay[2 * side] += siblings[0]
@@ -115,12 +128,12 @@ def _decay_to_the_ends(plan: Plan, r: Any, k: Any, log_decay: Any, far: Any, gro
 
 
 @T.macro
-def _publish(plan: Plan, prepared: Prepared, at: tuple[Any, Any], r: Any, k: Any, lane: Any) -> None:
+def _publish(tiling: Tiling, prepared: Prepared, at: tuple[Any, Any], r: Any, k: Any, lane: Any) -> None:
     group, member = lane // 4, lane % 4
     for i in T.unroll(4):
-        r[i] = operand(r[i], plan.precise)
-        k[i] = operand(k[i], plan.precise)
-    if plan.has_output:
+        r[i] = operand(r[i], tiling.precise)
+        k[i] = operand(k[i], tiling.precise)
+    if tiling.has_output:
         for i in T.vectorized(4):
             prepared.r[(*at, lane, i)] = r[i]
     for side in T.unroll(2):

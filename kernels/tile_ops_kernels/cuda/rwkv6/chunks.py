@@ -1,4 +1,17 @@
-"""How a sweep of WKV divides a head's tokens and keys, and what its two kinds of warps hand over in shared memory."""
+"""How a sweep of WKV divides a head's tokens and keys, and what its two kinds of warps hand over in shared memory.
+
+For 16-bit heads of 64, a round is four chunks. A barrier ends each turn:
+
+    turn                 0                    1                    2
+    preparing warp i     round 0, chunk i     round 1, chunk i     round 2, chunk i      -> stage `round % 2`
+    advancing warp j                          round 0, values      round 1, values       <- 16 values each
+
+A lane loads eight neighbouring keys as one vector, and gives two of them to each tile of a matrix product:
+
+    key       0 1   2 3   4 5   6 7   8 9   10 11  ...  30 31   32 33
+    member    0     0     0     0     1     1           3       0
+    tile      0     1     2     3     0     1           3       4
+"""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -6,15 +19,16 @@ from typing import Any, NamedTuple
 import tilelang.language as T
 
 from tile_ops_kernels.cuda.vectors import WARP
-from tile_ops_kernels.rwkv6_layout import REVERSE, SEGMENT, STATES
 
 CHUNK = 16
-# Of every 32 keys, a lane loads 8 neighbours; two of them go into each tile of a matrix product.
+# Sequences are padded to whole spans of tokens, and are cut into pieces only between spans.
+SPAN = 64
 BAND, RUN, TILE = 32, 8, 8
-# One round is prepared while the one before is used.
 STAGES = 2
 # Eight tokens of four keys, and the padding that spares both their writers and their readers any bank conflict.
 PADDED_OCTETS = 40
+# Two blocks of a 64-wide head, so that one works while the other waits. That leaves a thread 128 registers.
+THREADS_PER_CORE = 512
 
 
 class Prepared(NamedTuple):
@@ -26,11 +40,21 @@ class Prepared(NamedTuple):
     decay: Any
 
 
+class Walk(NamedTuple):
+    """A block's work: the turns from `first` up to `end`, of one head."""
+
+    sequence: Any
+    head: Any
+    first: Any
+    end: Any
+
+
 @dataclass(frozen=True)
-class Plan:
+class Tiling:
     dtype: str
     head_size: int
-    sweep: str
+    reverse: bool
+    has_output: bool
     length: Any
 
     @property
@@ -38,17 +62,17 @@ class Plan:
         return self.dtype == "float32"
 
     @property
-    def has_output(self) -> bool:
-        return self.sweep != STATES
-
-    @property
     def direction(self) -> int:
-        return -1 if self.sweep == REVERSE else 1
+        return -1 if self.reverse else 1
 
     @property
     def warps(self) -> int:
         """Of each kind."""
         return self.head_size // 16
+
+    @property
+    def threads(self) -> int:
+        return 2 * self.warps * WARP
 
     @property
     def slab(self) -> int:
@@ -68,19 +92,16 @@ class Plan:
     def round_tokens(self) -> int:
         return self.chunks * CHUNK
 
-    @property
-    def rounds(self) -> Any:
-        return T.cast(T.ceildiv(self.length, SEGMENT), "int32") * (SEGMENT // self.round_tokens)
-
     def token(self, turn: Any, offset: Any) -> Any:
-        """Tokens past the end leave the state as it is; the reverse sweep begins with them."""
-        if self.sweep == REVERSE:
-            turn, offset = self.rounds - 1 - turn, self.round_tokens - 1 - offset
+        """Tokens past the end leave the state as it is; a reverse sweep begins with them."""
+        if self.reverse:
+            rounds = spans_in(self.length) * (SPAN // self.round_tokens)
+            turn, offset = rounds - 1 - turn, self.round_tokens - 1 - offset
         return T.cast(turn, "int64") * self.round_tokens + offset
 
     def room(self, token: Any) -> Any:
         """In 32 bits, for speed: `token + i` exists if `i` is less, for any `i` within a round of 0."""
-        return T.cast(T.min(self.length - token, SEGMENT), "int32")
+        return T.cast(T.min(self.length - token, SPAN), "int32")
 
     def allocate(self) -> Prepared:
         count, tiles = STAGES * self.chunks, self.head_size // TILE
@@ -97,12 +118,34 @@ class Plan:
 
     def hand_over(self) -> Any:
         """Meet when a round is prepared and the one before is used up."""
-        return T.sync_threads(1, 2 * self.warps * WARP)
+        return T.sync_threads(1, self.threads)
+
+
+def blocks_per_core(head_size: int) -> int:
+    return THREADS_PER_CORE // (4 * head_size)
+
+
+def spans_in(length: Any) -> Any:
+    return T.cast(T.ceildiv(length, SPAN), "int32")
+
+
+@T.macro
+def piece_bounds(length: Any, piece: Any, pieces: Any, unit: int) -> tuple[Any, Any]:
+    """Where a piece starts and ends, counted in `unit` tokens."""
+    spans, first, end = (T.alloc_var("int32") for _ in range(3))
+    spans = T.truncdiv(spans_in(length) - 1, T.cast(pieces, "int32")) + 1
+    first = T.cast(piece, "int32") * spans * (SPAN // unit)
+    end = T.min(first + spans * (SPAN // unit), spans_in(length) * (SPAN // unit))
+    return first, end
 
 
 def key_of(tile: Any, member: Any, side: Any) -> Any:
     """The key in column `2 * member + side` of a tile."""
     return tile // 4 * BAND + member * RUN + tile % 4 * 2 + side
+
+
+def row_stride(rows: Any) -> Any:
+    return rows.strides[1]
 
 
 def four(registers: Any) -> list[Any]:
