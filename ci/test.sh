@@ -4,7 +4,19 @@
 set -euo pipefail
 # shellcheck source=ci/environment.sh
 source "$(dirname "$0")/environment.sh"
-use_environment ops dev
+
+extras=(ops dev)
+# The CUDA kernels are compiled even without a card. TileLang would prefer the wheel to a toolkit that is not on PATH.
+command -v nvcc >/dev/null || [[ -n ${CUDA_HOME:-}${CUDA_PATH:-} || -e /usr/local/cuda/bin/nvcc ]] || extras+=(nvcc)
+use_environment "${extras[@]}"
+
+# ESLint, which a test runs.
+stamp=node_modules/.installed
+if [[ ${PERF_HISTORY_READY:-} != 1 ]] && command -v npm >/dev/null && ! cmp -s package-lock.json $stamp; then
+  npm ci --ignore-scripts --no-audit --no-fund --loglevel error >&2 ||
+    fail "npm could not install ESLint; its message is above."
+  cp package-lock.json $stamp
+fi
 
 "$python" -m ruff check .
 "$python" -m ruff format --check .

@@ -150,10 +150,46 @@ def test_no_self_hosted_job_can_write_and_pull_requests_need_approval_first():
     assert (self_hosted["gate"]["needs"], self_hosted["gate"].get("if")) == ("approval", None)
 
 
+@pytest.mark.parametrize(("toolkit", "extras"), [("", "ops dev nvcc"), ("/opt/cuda", "ops dev")])
+def test_nvcc_is_installed_only_where_there_is_none(project, tmp_path, toolkit, extras):
+    (tmp_path / "dirname").symlink_to(shutil.which("dirname"))
+    test_script = (ROOT / "ci/test.sh").read_text().replace("/usr/local/cuda", str(tmp_path))
+    project.write({"ci/test.sh": test_script, "ci/environment.sh": 'use_environment() { echo "$*"; exit; }'})
+    assert script(project, "test.sh", PATH=str(tmp_path), CUDA_HOME=toolkit, CUDA_PATH="").stdout == f"{extras}\n"
+
+
+def eslint(folder):
+    program = ROOT / "node_modules/.bin/eslint"
+    if not (program.exists() and shutil.which("node")):
+        pytest.skip("needs ESLint: install Node.js 20.19 or newer, and run `npm ci`")
+    done = subprocess.run([program, "--format", "json"], cwd=folder, capture_output=True, text=True)
+    assert done.stdout, done.stderr
+    return [
+        (Path(file["filePath"]).name, message["line"], message["ruleId"])
+        for file in json.loads(done.stdout)
+        for message in file["messages"]
+    ]
+
+
+def test_new_javascript_passes_its_linter():
+    assert eslint(ROOT) == []
+
+
+def test_the_linter_knows_the_names_that_the_sites_scripts_share(tmp_path):
+    (tmp_path / "node_modules").symlink_to(ROOT / "node_modules")
+    for name in ("eslint.config.mjs", ".gitignore"):
+        shutil.copy(ROOT / name, tmp_path)
+    (site := tmp_path / "perf_history/report/site/static").mkdir(parents=True)
+    (site / "main.js").write_text("var shared = exempt();\nconst [first, { second = 2 }] = shared;")
+    (site / "good.js").write_text("function good() { return [shared, first, second, document, Plotly]; }")
+    (site / "bad.js").write_text("good(misspelt);\nfunction shared() {}")
+    assert eslint(tmp_path) == [("bad.js", 1, "no-undef"), ("bad.js", 2, "no-redeclare")]
+
+
 @pytest.mark.parametrize("command", [["actionlint"], ["zizmor", "--offline"]], ids=lambda command: command[0])
 def test_the_workflows_pass_their_linters(command):
     program = shutil.which(command[0], path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     if program is None:
-        pytest.skip(f"needs {command[0]}")
+        pytest.skip(f"needs {command[0]}, which .ci/run installs")
     done = subprocess.run([program, *command[1:], *WORKFLOWS], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
