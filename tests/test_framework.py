@@ -43,6 +43,19 @@ ON_CARDS = """
     def test_unported(device):
         raise NotImplementedError("scale has no kernel for npu tensors")
 """
+SKIPS = """
+    import pytest
+
+    def test_expected(): pytest.skip("no cuda card")
+
+    def test_in_the_body(): pytest.skip("there is no Chromium")
+
+    @pytest.mark.skipif(True, reason="no nvcc")
+    def test_marked(): pass
+
+    @pytest.mark.xfail
+    def test_known_fault(): assert False
+"""
 
 
 @pytest.fixture
@@ -107,6 +120,14 @@ def test_workers_get_a_card_each_and_the_same_inputs_and_record_their_memory(pyt
         "test_memory[npu-3000]": 3000,
     }
     assert (stage("small"), stage("large")) == ({"memory[npu-1]"}, {"memory[npu-3000]"})
+
+
+def test_a_skip_fails_unless_it_is_expected_or_allowed(pytest_in):
+    said = pytest_in(SKIPS, "-n", "1", exit_code=1)
+    assert names(said) == {"in_the_body", "marked"}
+    assert "Unexpected skip: no nvcc" in said
+    assert "3 skipped, 1 xfailed" in pytest_in(SKIPS, "--allow-skip", "Chromium", "--allow-skip", "nvcc")
+    assert "Unexpected skip: could not import" in pytest_in("import pytest; pytest.importorskip('absent')", exit_code=2)
 
 
 def test_another_seed_draws_other_inputs(pytest_in):
