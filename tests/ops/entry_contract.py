@@ -27,7 +27,7 @@ class EntryCase:
     # The tensors that have the leading axes, as the outputs do.
     batched: tuple[str, ...]
     # Those that are read in place on CUDA when they are one of the pieces of `chunk(4, -1)`.
-    strided: tuple[str, ...] = ()
+    strided: tuple[str, ...]
     no_gradient: tuple[str, ...] = ()
     # Between two calls that may add in another order.
     tolerance: float = 1e-2
@@ -116,9 +116,6 @@ def views(case, device):
 
 
 def strided_rows_are_not_copied(case, device):
-    if device.type != "cuda" or not case.strided:
-        pytest.skip("no tensor is promised to be read in place here")
-
     def allocations(tensors):
         results(case, tensors)
         before = torch.cuda.memory_stats()["allocation.all.allocated"]
@@ -248,7 +245,7 @@ def opcheck(case, device):
 CHECKS = [
     leading_axes,
     views,
-    strided_rows_are_not_copied,
+    pytest.param(strided_rows_are_not_copied, marks=pytest.mark.devices("cuda")),
     outputs_can_be_written_in_place,
     autocast,
     meta_tensors,

@@ -43,6 +43,15 @@ def test_the_incoming_gradient_may_have_any_layout(device):
         check_gradients(tile_ops.engram_gate, inputs._replace(grad_out=grad_out))
 
 
+@pytest.mark.level(1)
+def test_inductor_compiles_it_to_one_graph_for_all_token_counts(device):
+    torch.compiler.reset()
+    compiled = torch.compile(tile_ops.engram_gate, fullgraph=True, dynamic=True)
+    check_gradients(compiled, random_inputs(7, device=device))
+    with torch.compiler.set_stance("fail_on_recompile"):
+        check_gradients(compiled, random_inputs(12, device=device))
+
+
 def entry_inputs(leading, device, kv_row=(5 * HIDDEN,)):
     shapes = {"hidden_states": (*leading, 4, HIDDEN), "kv": (*leading, *kv_row)}
     shapes |= dict.fromkeys(("weight_hidden", "weight_embed"), (4, HIDDEN))

@@ -23,6 +23,7 @@ class Definition:
     # `backward(grads, saved, *arguments)` returns a gradient for each tensor given, except those in `no_gradient`.
     # `grads` has one for each output. It is `None` for an output that was not used, but never for all of them.
     backward: Callable[..., list[Tensor]]
+    # An operator that saves nothing may return fewer.
     outputs: int = 1
     no_gradient: tuple[str, ...] = ()
     # The dtype that an argument gets under `torch.autocast`; `None` is the dtype that autocast was given.

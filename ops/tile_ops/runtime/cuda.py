@@ -26,10 +26,13 @@ SUPPORTED_GENERATIONS = (9, 10)
 
 
 def target(device: torch.device) -> str:
-    major, minor = torch.cuda.get_device_capability(device)
+    return target_for(str(device), *torch.cuda.get_device_capability(device))
+
+
+def target_for(card: str, major: int, minor: int) -> str:
     if major not in SUPPORTED_GENERATIONS:
         raise NotImplementedError(
-            f"tile_ops has CUDA kernels for compute capability 9.x and 10.x, but {device} has {major}.{minor}"
+            f"tile_ops has CUDA kernels for compute capability 9.x and 10.x, but {card} has {major}.{minor}"
         )
     return f"sm_{major}{minor}a"
 
@@ -54,7 +57,7 @@ def build(program: Any, target: str, folder: Path, pass_configs: PassConfigs | N
 
 
 def load(folder: Path, device: torch.device) -> Launch:
-    function: Launch = tvm_ffi.load_module(str(folder / "kernel.so"))[(folder / "symbol.txt").read_text()]
+    function = load_entry(folder)
     if torch.cuda.device_count() == 1:
         return function
 
@@ -64,6 +67,11 @@ def load(folder: Path, device: torch.device) -> Launch:
             function(*args)
 
     return launch_and_restore_device
+
+
+def load_entry(folder: Path) -> Launch:
+    function: Launch = tvm_ffi.load_module(str(folder / "kernel.so"))[(folder / "symbol.txt").read_text()]
+    return function
 
 
 @contextmanager

@@ -127,6 +127,9 @@ class Operator:
         kernels = self._on_device.get(device)
         if kernels is None:
             self.check_device(device)
-            kernels = DeviceKernels(self.name, *self._schedules[device.type], BACKENDS[device.type][1], device)
-            kernels = self._on_device.setdefault(device, kernels)
+            kernels = self._on_device.setdefault(device, self.through(BACKENDS[device.type][1], device))
         return kernels
+
+    def through(self, backend: Backend, device: torch.device) -> DeviceKernels:
+        """New kernels for a device, which `backend` builds and loads."""
+        return DeviceKernels(self.name, *self._schedules[device.type], backend, device)
