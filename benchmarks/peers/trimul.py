@@ -8,7 +8,7 @@ from torch import Tensor
 
 import tile_ops
 from asv_bench.common import size_of
-from asv_bench.reference.trimul import eager_outgoing, random_inputs
+from asv_bench.reference.trimul import eager_update, random_inputs
 from asv_bench.trimul import SHAPES, flops
 from benchmarks.peers.comparison import Calls, Comparison
 
@@ -33,6 +33,6 @@ def eager_with_tf32(x: Tensor, mask: Tensor, weights: Mapping[str, Tensor]) -> T
     usual = torch.get_float32_matmul_precision()
     torch.set_float32_matmul_precision("high")
     try:
-        return eager_outgoing(x, mask, weights)
+        return eager_update(x, mask, weights)
     finally:
         torch.set_float32_matmul_precision(usual)

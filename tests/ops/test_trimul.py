@@ -1,17 +1,23 @@
-"""The triangle update on a card, element by element against its oracle."""
-
-from contextlib import nullcontext
+"""The triangle update's forward against its oracle: element by element in fp32, and in L2 norm in bf16."""
 
 import pytest
 import torch
-from filelock import FileLock
 
-from asv_bench.reference.trimul import TOLERANCE, outgoing, random_inputs
+from asv_bench.reference.trimul import TOLERANCE, random_inputs, update
 from asv_bench.trimul import SHAPES
-from tests.framework.levels import grid
+from tests.framework.accuracy import assert_close
+from tests.framework.levels import grid, on_cards
+from tests.ops.trimul_cases import (  # noqa: F401
+    UPDATES,
+    both_directions,
+    both_dtypes,
+    leave_nans_in_free_memory,
+    on_hopper_in_turn,
+)
 from tile_ops import capture_kernel_sources, trimul_outgoing
 
-pytestmark = pytest.mark.devices("cuda")
+pytestmark = pytest.mark.devices("cpu", "cuda")
+on_cuda = pytest.mark.devices("cuda")
 
 MASK_DTYPES = (
     *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, torch.uint16),
@@ -19,45 +25,29 @@ MASK_DTYPES = (
 )
 
 
-@pytest.fixture(autouse=True)
-def on_hopper(device):
-    if torch.cuda.get_device_capability(device)[0] != 9:
-        pytest.skip("the kernels need compute capability 9.x")
+def assert_matches_oracle(out, x, mask, weights, direction="outgoing"):
+    assert out.dtype == x.dtype
+    expected = update(x, mask, weights, direction)
+    if x.dtype == torch.bfloat16:
+        assert_close(out, expected, TOLERANCE if x.is_cuda else None)
+    else:
+        torch.testing.assert_close(out.double(), expected, rtol=TOLERANCE, atol=TOLERANCE)
 
 
-@pytest.fixture(autouse=True)
-def in_turn(request, tmp_path_factory):
-    """A test of the full level takes up to 33 GiB of the card, so the workers run one at a time."""
-    is_large = any(mark.args == (2,) for mark in request.node.iter_markers("level"))
-    with FileLock(tmp_path_factory.getbasetemp().parent / "trimul.lock") if is_large else nullcontext():
-        yield
-        torch.cuda.empty_cache()
-
-
-def assert_matches_oracle(out, x, mask, weights):
-    assert out.dtype == torch.float32
-    torch.testing.assert_close(out.double(), outgoing(x, mask, weights), rtol=TOLERANCE, atol=TOLERANCE)
-
-
-def leave_nans_in_free_memory(device):
-    """The next `torch.empty` then holds NaNs in fp16 and fp32, which show whatever is read but never written."""
-    for size in (1 << 19, 1 << 28):
-        blocks = [torch.full((size,), 0xFF, dtype=torch.uint8, device=device) for _ in range(4)]
-        del blocks
-
-
+@both_dtypes
 @pytest.mark.parametrize("cauchy", [False, True], ids=["normal", "cauchy"])
 @grid(
     "n, batch, dim",
     # At 150 every block takes more than one turn.
-    core=[(1, 1, 128), (37, 3, 128), (150, 2, 128), (17, 2, 384), (150, 1, 384), (100, 1, 768)],
-    default=[(2, 5, 128), (15, 1, 128), (16, 1, 384), (255, 1, 384), (129, 2, 256), (130, 1, 512), (130, 1, 640)],
-    full=[*SHAPES, (1001, 1, 128)],
+    core=[(1, 1, 128), (37, 3, 128), (17, 2, 384), *on_cards([(150, 2, 128), (150, 1, 384), (100, 1, 768)])],
+    default=[(2, 5, 128), (15, 1, 128), *on_cards([(16, 1, 384), (255, 1, 384), (129, 2, 256), (130, 1, 512)])],
+    full=on_cards([*SHAPES, (1001, 1, 128), (130, 1, 640)]),
 )
-def test_matches_the_oracle(device, n, batch, dim, cauchy):
-    inputs = random_inputs(n, batch, dim, device, cauchy=cauchy)
-    leave_nans_in_free_memory(device)
-    assert_matches_oracle(trimul_outgoing(*inputs), *inputs)
+def test_matches_the_oracle(device, n, batch, dim, cauchy, dtype):
+    inputs = random_inputs(n, batch, dim, device, cauchy=cauchy, dtype=dtype)
+    for direction, function in UPDATES.items():
+        leave_nans_in_free_memory(device)
+        assert_matches_oracle(function(*inputs), *inputs, direction)
 
 
 @pytest.mark.parametrize("share", [0.0, 0.02, 1.0])
@@ -80,6 +70,7 @@ def test_x_may_have_any_scale_and_mean(device, scale, offset):
     assert_matches_oracle(trimul_outgoing(x, mask, weights), x, mask, weights)
 
 
+@on_cuda
 @pytest.mark.level(1)
 @pytest.mark.parametrize("scale", [1e-2, 6.0], ids=["below_epsilon", "beyond_fp16"])
 def test_products_may_be_tiny_or_large(device, scale):
@@ -95,16 +86,19 @@ def test_products_may_be_tiny_or_large(device, scale):
     assert_matches_oracle(trimul_outgoing(x, mask, weights), x, mask, weights)
 
 
-def test_a_nan_spreads_as_in_the_oracle_and_no_further(device):
-    x, mask, weights = random_inputs(21, 2, 128, device)
-    # Padding repeats the first or the last row of a strip.
-    x[0, 20, 20, 5] = x[1, 20, 0, 5] = torch.nan
-    assert torch.equal(trimul_outgoing(x, mask, weights).isnan(), outgoing(x, mask, weights).isnan())
+@both_dtypes
+@both_directions
+def test_a_nan_spreads_as_in_the_oracle_and_no_further(device, direction, dtype):
+    x, mask, weights = random_inputs(21, 3, 128, device, dtype=dtype)
+    # Padding repeats the last i and the last j.
+    x[0, 20, 20, 5] = x[1, 20, 0, 5] = x[2, 0, 20, 5] = torch.nan
+    assert torch.equal(UPDATES[direction](x, mask, weights).isnan(), update(x, mask, weights, direction).isnan())
 
 
-@grid("n, dim", core=[(150, 128)], default=[(500, 128), (500, 384), (300, 768)])
-def test_repeats_bit_for_bit_and_leaves_its_inputs_alone(device, n, dim):
-    x, mask, weights = random_inputs(n, 1, dim, device)
+@both_dtypes
+@grid("n, dim", core=[(30, 128), *on_cards([(150, 128)])], default=on_cards([(500, 128), (500, 384), (300, 768)]))
+def test_repeats_bit_for_bit_and_leaves_its_inputs_alone(device, n, dim, dtype):
+    x, mask, weights = random_inputs(n, 1, dim, device, dtype=dtype)
     copies = [tensor.clone() for tensor in (x, mask, *weights.values())]
     first = trimul_outgoing(x, mask, weights)
     for _ in range(5):
@@ -120,12 +114,13 @@ def test_weights_changed_in_place_take_effect(device):
     assert_matches_oracle(trimul_outgoing(x, mask, weights), x, mask, weights)
 
 
-def test_takes_parameters_under_autocast_and_records_no_gradient(device):
-    x, mask, weights = random_inputs(20, 1, 128, device)
+@both_dtypes
+def test_neither_autocast_nor_recording_changes_the_result(device, dtype):
+    x, mask, weights = random_inputs(20, 1, 128, device, dtype=dtype)
     parameters = {name: torch.nn.Parameter(weight) for name, weight in weights.items()}
-    with torch.autocast("cuda", torch.bfloat16):
-        out = trimul_outgoing(x.clone().requires_grad_(), mask, parameters)
-    assert not out.requires_grad
+    with torch.autocast(device.type, torch.bfloat16):
+        out = trimul_outgoing(x, mask, parameters)
+    assert out.dtype == dtype
     assert torch.equal(out, trimul_outgoing(x, mask, weights))
 
 
@@ -143,6 +138,7 @@ def test_empty_input_gives_empty_output(device, n, batch):
     assert trimul_outgoing(*random_inputs(n, batch, 128, device)).shape == (batch, n, n, 128)
 
 
+@on_cuda
 def test_replays_from_a_graph(device):
     x, mask, weights = random_inputs(50, 1, 128, device)
     trimul_outgoing(x, mask, weights)
@@ -154,11 +150,13 @@ def test_replays_from_a_graph(device):
     assert_matches_oracle(out, x, mask, weights)
 
 
+@on_cuda
+@both_dtypes
 @pytest.mark.level(2)
-def test_offsets_beyond_32_bits(device):
+def test_offsets_beyond_32_bits(device, dtype):
     if torch.cuda.mem_get_info(device)[0] < 36 << 30:
         pytest.skip("needs 36 GiB of free memory on the card")
-    x, mask, weights = random_inputs(250, 270, 128, device)
+    x, mask, weights = random_inputs(250, 270, 128, device, dtype=dtype)
     assert x[:-1].numel() > 2**31
     out = trimul_outgoing(x, mask, weights)
     for ends in (slice(1), slice(-1, None)):

@@ -2,30 +2,30 @@
 
 import itertools
 import re
-from importlib import import_module
 
 import pytest
 import torch
 
-from asv_bench.reference.trimul import HIDDEN, outgoing, random_inputs
+from asv_bench.reference.trimul import HIDDEN, random_inputs, random_weights, update
 from asv_bench.trimul import SHAPES, TrimulOutgoing
 from tests.ops.test_generated_code import FRAME_SIZE, needs_nvcc
 from tile_ops import trimul_outgoing
 from tile_ops.runtime import cuda
 from tile_ops.trimul import weight_shapes
+from tile_ops_kernels.cuda.trimul import trimul
+from tile_ops_kernels.cuda.trimul.layout import recomputes_gate
+from tile_ops_kernels.trimul_sizes import DIMS
 
 MISTAKES = {
     "list": (lambda tensor: [1.0], TypeError, "got list"),
     "sparse": (lambda tensor: tensor.to_sparse(), TypeError, "got layout torch.sparse_coo"),
-    "shape": (lambda tensor: tensor[None], ValueError, r"got \(1, "),
-    "strides": (lambda tensor: torch.stack([tensor, tensor], -1)[..., 0], ValueError, "contiguous"),
-    "alignment": (lambda tensor: torch.ones(tensor.numel() + 1)[1:].view_as(tensor), ValueError, "aligned"),
+    "shape": (lambda tensor: tensor[..., None], ValueError, r"got \(.*, 1\)"),
     "dtype": (lambda tensor: tensor.half(), TypeError, "got torch.float16"),
     "device": (lambda tensor: tensor.to("meta"), ValueError, "got meta"),
 }
 # A mask has any dtype, and `x` chooses the device.
 ALLOWED = {("mask", "dtype"), ("x", "device")}
-GROWING_TENSOR_ACCESS = re.compile(r"\b(?:x|mask|gate|out)\[([^\]]*)\]")
+GROWING_TENSOR_ACCESS = re.compile(r"\b(?:x|mask|gate|out|gated|grad_out|grad_projected|grad_y)\[([^\]]*)\]")
 
 
 @pytest.mark.parametrize("name", ["x", "mask", *weight_shapes(128)])
@@ -42,13 +42,13 @@ def test_a_mistake_names_its_argument(name):
 @pytest.mark.parametrize(
     ("shape", "message"),
     [
-        ((1, 3, 4, 128), r"\(B, N, N, dim\), got \(1, 3, 4, 128\)"),
+        ((1, 3, 4, 128), r"\(\.\.\., N, N, dim\), got \(1, 3, 4, 128\)"),
         *(((1, 3, 3, dim), rf"128, 256, .*768, got shape \(1, 3, 3, {dim}\)") for dim in (0, 100, 896)),
     ],
 )
 def test_other_shapes_are_refused(shape, message):
     with pytest.raises(ValueError, match=message):
-        trimul_outgoing(torch.ones(shape), torch.ones(shape[:3]), {})
+        trimul_outgoing(torch.ones(shape), torch.ones(shape[:3]), random_weights(128, "cpu"))
 
 
 def test_weights_must_be_just_the_ten():
@@ -62,23 +62,20 @@ def test_weights_must_be_just_the_ten():
         trimul_outgoing(x, mask, weights)
 
 
-def test_a_cpu_has_no_kernel():
-    with pytest.raises(NotImplementedError, match=r"trimul_outgoing has no kernel for cpu tensors; .* for cuda"):
-        trimul_outgoing(*random_inputs(3, 1, 128, "cpu"))
-
-
-def test_the_oracle_follows_the_definition_pair_by_pair():
+@pytest.mark.parametrize("direction", ["outgoing", "incoming"])
+def test_the_oracle_follows_the_definition_pair_by_pair(direction):
     x, mask, weights = random_inputs(4, 2, 128, "cpu")
     w = {name.removesuffix(".weight"): weight.double() for name, weight in weights.items()}
 
     def norm(row, name):
         return (row - row.mean()) / (row.var(correction=0) + 1e-5).sqrt() * w[name] + w[f"{name}.bias"]
 
-    def side(name, *at):
+    def side(name, b, end, k):
+        at = (b, end, k) if direction == "outgoing" else (b, k, end)
         y = norm(x[at].double(), "norm")
         return mask[at] * (w[f"{name}_proj"] @ y) * (w[f"{name}_gate"] @ y).sigmoid()
 
-    expected = outgoing(x, mask, weights)
+    expected = update(x, mask, weights, direction)
     for b, i, j in itertools.product(range(2), range(4), range(4)):
         product = sum(side("left", b, i, k) * side("right", b, j, k) for k in range(4))
         gate = (w["out_gate"] @ norm(x[b, i, j].double(), "norm")).sigmoid()
@@ -94,26 +91,28 @@ def test_the_suite_tracks_the_seven_shapes_on_cuda_alone(monkeypatch, kind, shap
     assert tracked == {(n, dim) for n, _, dim in shapes}
 
 
+STAGES = ("pack", "project", "output", "output_bwd", "project_bwd", "norm_bwd")
+ALWAYS_COMPILED = [
+    *((stage, 128, "bfloat16") for stage in STAGES),
+    ("project", 384, "float32"),
+]
+
+
 @needs_nvcc
 @pytest.mark.parametrize(
-    ("name", "dim"),
+    ("stage", "dim", "dtype"),
     [
-        ("trimul_pack", 384),
-        ("trimul_project", 128),
-        ("trimul_project", 384),
-        ("trimul_output", 384),
-        *(pytest.param("trimul_project", dim, marks=pytest.mark.level(2)) for dim in (256, 512, 640, 768)),
-        *(pytest.param("trimul_output", dim, marks=pytest.mark.level(2)) for dim in (128, 256, 512, 640, 768)),
+        pytest.param(*kernel, marks=[] if kernel in ALWAYS_COMPILED else pytest.mark.level(2))
+        for kernel in itertools.product(STAGES, DIMS, ("float32", "bfloat16"))
     ],
 )
-def test_kernels_compile_for_sm_90a_without_spills(name, dim, tmp_path):
-    schedule = getattr(import_module(f"tile_ops_kernels.cuda.{name}"), name)
-    sizes = {} if name == "trimul_pack" else {"cores": 132}
-    source = cuda.build(schedule(dim, **sizes), "sm_90a", tmp_path)
+def test_kernels_compile_for_sm_90a_without_spills(stage, dim, dtype, tmp_path):
+    with_gate = (not recomputes_gate(dim, dtype),) if stage == "project" else ()
+    source = cuda.build(trimul(stage, dim, dtype, *with_gate, cores=132), "sm_90a", tmp_path)
     frame_sizes = FRAME_SIZE.findall((tmp_path / "kernel.so").read_bytes())
     assert {int.from_bytes(size, "little") for size in frame_sizes} == {0}
-    if sizes:
+    if stage != "pack":
         # A block's first tile lies near the start; all later ones need 64 bits.
-        offsets = [at for at in GROWING_TENSOR_ACCESS.findall(source) if re.search("turn|first", at)]
+        offsets = [at for at in GROWING_TENSOR_ACCESS.findall(source) if re.search("turn|first|source", at)]
         assert offsets
         assert not [at for at in offsets if "(int64_t)" not in at or re.search(r"\* \d{3,}", at)]

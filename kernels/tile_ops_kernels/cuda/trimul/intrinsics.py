@@ -1,23 +1,18 @@
-"""The Hopper instructions of the triangle update's kernels. Two fp16 values travel in one 32-bit word."""
+"""The Hopper instructions of the triangle update's kernels. Two 16-bit values travel in one 32-bit word."""
 
 from pathlib import Path
 from typing import Any
 
 import tilelang.language as T
 
-from tile_ops_kernels.cuda import vectors
-from tile_ops_kernels.cuda.trimul_layout import PANEL_DEPTH, STEP, SUMS
+from tile_ops_kernels.cuda import vectors, words
+from tile_ops_kernels.cuda.trimul.layout import PANEL_DEPTH, STEP, SUMS
 
-PRELUDE = vectors.PRELUDE + Path(__file__).with_suffix(".cuh").read_text()
-
-
-def pack(low: Any, high: Any) -> Any:
-    return T.call_pure_extern("uint32", "pack_fp16", low, high)
+PRELUDE = vectors.PRELUDE + words.PRELUDE + Path(__file__).with_suffix(".cuh").read_text()
 
 
-def unpack(word: Any, half: Any) -> Any:
-    """The low (0) or high (1) fp16 of a word, as fp32."""
-    return T.call_pure_extern("float32", "unpack_fp16", word, half)
+def pack(low: Any, high: Any, dtype: str) -> Any:
+    return vectors.pack(low, high) if dtype == "bfloat16" else T.call_pure_extern("uint32", "pack_fp16", low, high)
 
 
 def tanh(value: Any) -> Any:
@@ -25,17 +20,17 @@ def tanh(value: Any) -> Any:
     return T.call_pure_extern("float32", "approximate_tanh", value)
 
 
-def load_matrices(words: Any, row: Any) -> Any:
+def load_matrices(to: Any, row: Any) -> Any:
     """Load four 8 x 8 matrices into four words; each lane names one row of one matrix."""
-    return T.call_extern("handle", "load_matrices", T.address_of(words), T.address_of(row))
+    return T.call_extern("handle", "load_matrices", T.address_of(to), T.address_of(row))
 
 
-def load_transposed(words: Any, row: Any) -> Any:
-    return T.call_extern("handle", "load_transposed", T.address_of(words), T.address_of(row))
+def load_transposed(to: Any, row: Any) -> Any:
+    return T.call_extern("handle", "load_transposed", T.address_of(to), T.address_of(row))
 
 
-def store_transposed(row: Any, words: Any) -> Any:
-    return T.call_extern("handle", "store_transposed", T.address_of(row), T.address_of(words))
+def store_transposed(row: Any, source: Any) -> Any:
+    return T.call_extern("handle", "store_transposed", T.address_of(row), T.address_of(source))
 
 
 def copy_bulk(to_shared: Any, source: Any, size: Any, barrier: Any) -> Any:
@@ -64,11 +59,3 @@ def start_product(sums: Any, operand: Any, first_step: Any, panels: Any, panel: 
 def finish_products(sums: Any) -> None:
     T.warpgroup_wait(0)
     T.warpgroup_fence_operand(sums, num_regs=SUMS)
-
-
-@T.macro
-def sum_over_lanes(values: Any, lanes: int) -> None:
-    """Leave each `lanes` neighbours with their totals."""
-    for level in T.unroll(lanes.bit_length() - 1):
-        for i in T.unroll(int(values.shape[0])):
-            values[i] += T.shfl_xor(values[i], 1 << level)

@@ -4,38 +4,34 @@ from typing import Any
 
 import tilelang.language as T
 
-from tile_ops_kernels.cuda.trimul_intrinsics import PRELUDE, pack
-from tile_ops_kernels.cuda.trimul_layout import (
+from tile_ops_kernels.cuda.trimul.intrinsics import PRELUDE, pack
+from tile_ops_kernels.cuda.trimul.layout import (
     GATED_CHANNELS,
     GATED_PASSES,
-    HIDDEN,
     PANEL_COLUMNS,
     PANEL_DEPTH,
     input_panels,
+    memory_column,
     output_panels,
     swizzled,
 )
 from tile_ops_kernels.cuda.vectors import VECTOR, WORDS, store_vector
+from tile_ops_kernels.trimul_sizes import HIDDEN
 
 THREADS = 128
 VECTORS_PER_ROW = PANEL_DEPTH // VECTOR
 ROWS_PER_BLOCK = THREADS // VECTORS_PER_ROW
 
 
-def output_column(column: Any) -> Any:
-    """Permutes each 16 columns so that a thread's four sums of a row are neighbours in the output."""
-    return column // 16 * 16 + column % 8 // 2 * 4 + column % 16 // 8 * 2 + column % 2
-
-
-def trimul_pack(dim: int) -> Any:
+def trimul_pack(dim: int, dtype: str) -> Any:
     first_output = input_panels(dim)
     count = first_output + output_panels(dim)
 
     @T.prim_func
     def trimul_pack(
         left_proj: T.Tensor((HIDDEN, dim), "float32"),
-        left_gate: T.Tensor((HIDDEN, dim), "float32"),
         right_proj: T.Tensor((HIDDEN, dim), "float32"),
+        left_gate: T.Tensor((HIDDEN, dim), "float32"),
         right_gate: T.Tensor((HIDDEN, dim), "float32"),
         out_gate: T.Tensor((HIDDEN, dim), "float32"),
         to_out: T.Tensor((dim, HIDDEN), "float32"),
@@ -52,7 +48,7 @@ def trimul_pack(dim: int) -> Any:
             channel = pass_ % 2 * GATED_CHANNELS + column % GATED_CHANNELS
 
             if panel >= first_output:
-                row = (panel - first_output) // 2 * PANEL_COLUMNS + output_column(column)
+                row = (panel - first_output) // 2 * PANEL_COLUMNS + memory_column(column, dtype)
                 _read(values, to_out, row, (panel - first_output) % 2 * PANEL_DEPTH + vector * VECTOR)
             elif pass_ == GATED_PASSES:
                 _read(values, out_gate, column, depth)
@@ -67,7 +63,7 @@ def trimul_pack(dim: int) -> Any:
 
             # p * sigmoid(g) = p/2 * (1 + tanh(g/2)), so every matrix comes halved.
             for i in T.unroll(WORDS):
-                words[i] = pack(0.5 * values[2 * i], 0.5 * values[2 * i + 1])
+                words[i] = pack(0.5 * values[2 * i], 0.5 * values[2 * i + 1], "float16")
             store_vector(panels[panel, column, swizzled(column, vector) * VECTOR], words[0])
 
     return trimul_pack
