@@ -59,7 +59,7 @@ use_ascend_if_present() {
   fi
   # pip cannot mend this: PyPI's torch for x86 is built for CUDA, beside which torch_npu refuses to load.
   has_module torch_npu ||
-    fail "$python has no torch_npu. Name one that has in PYTHON (docs/ascend-runner.md), or set PERF_HISTORY_DEVICE=cpu."
+    fail "$python has no torch_npu. Name one that has in PYTHON (docs/guides/ascend-runner.md), or set PERF_HISTORY_DEVICE=cpu."
   [[ -n ${ASCEND_HOME_PATH:-} && -z ${CANN_SET_ENV:-} ]] || source_cann
 }
 
@@ -76,7 +76,7 @@ source_cann() {
     source "$script" >&2
     return 0
   done
-  fail "CANN's set_env.sh is not at ${places[*]}. Name it in CANN_SET_ENV (docs/ascend-runner.md)."
+  fail "CANN's set_env.sh is not at ${places[*]}. Name it in CANN_SET_ENV (docs/guides/ascend-runner.md)."
 }
 
 create_venv() {
