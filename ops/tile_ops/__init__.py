@@ -1,5 +1,6 @@
 """Operators on TileLang kernels. The tensors' device picks the kernel; see docs/operators/README.md."""
 
+from tile_ops import nn
 from tile_ops.engram import engram_fused_weight, engram_gate_bwd, engram_gate_fwd, engram_grad_w_reduce
 from tile_ops.engram_entry import engram_gate
 from tile_ops.mhc import mhc_stream_mix, mhc_stream_mix_bwd, mhc_stream_mix_fwd
@@ -7,7 +8,7 @@ from tile_ops.runtime.sources import capture_kernel_sources
 from tile_ops.rwkv6 import rwkv6_wkv_bwd
 from tile_ops.rwkv6_entry import rwkv6_wkv
 from tile_ops.rwkv_sparsity import rwkv_mm_sparsity
-from tile_ops.trimul import trimul_outgoing
+from tile_ops.trimul import trimul_incoming, trimul_outgoing
 
 __all__ = [
     "capture_kernel_sources",
@@ -19,8 +20,10 @@ __all__ = [
     "mhc_stream_mix",
     "mhc_stream_mix_bwd",
     "mhc_stream_mix_fwd",
+    "nn",
     "rwkv6_wkv",
     "rwkv6_wkv_bwd",
     "rwkv_mm_sparsity",
+    "trimul_incoming",
     "trimul_outgoing",
 ]
