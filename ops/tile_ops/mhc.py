@@ -37,7 +37,8 @@ def mhc_stream_mix_fwd(x: Tensor, mix: Tensor) -> Tensor:
     shape = _check(check_tensor, device, x, mix)
     output = torch.empty_like(x)
     if 0 not in shape:
-        kernels.specialize(shape[-2], shape[-1]).launch(*_by_token(shape, x, mix, output))
+        tensors = (x, mix, output) if len(shape) == 3 else _by_token(shape, x, mix, output)
+        kernels.specialize(shape[-2], shape[-1]).launch(*tensors)
     return output
 
 

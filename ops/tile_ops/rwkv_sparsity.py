@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from tile_ops.checks import FLOAT_DTYPES, addressable, are_addressable, by_token, check_any_layout, kernel_dtype
+from tile_ops.checks import ALIGNMENT_BYTES, FLOAT_DTYPES, addressable, by_token, check_any_layout, kernel_dtype
 from tile_ops.entry import Definition, Entry
 from tile_ops.runtime.operator import DeviceKernels, Operator
 
@@ -25,40 +25,43 @@ def _check(k: Tensor, v: Tensor) -> tuple[str, torch.device, torch.Size, int]:
         raise ValueError("k must have shape (..., K), got ()")
     if len(matrix) != 2:
         raise ValueError(f"v must have shape (K, N), got {tuple(matrix)}")
-    columns = matrix[1]
-    check_any_layout("v", v, k.dtype, (shape[-1], columns), device)
+    num_rows, columns = matrix
+    if num_rows != shape[-1] or v.dtype is not k.dtype or v.device != device or v.layout is not torch.strided:
+        check_any_layout("v", v, k.dtype, (shape[-1], columns), device)
     return dtype, device, shape, columns
 
 
 def _forward(k: Tensor, v: Tensor, save: bool) -> list[Tensor]:
+    """A decoding step takes the host longer than the card, so one dense vector meets as few calls as can be."""
     dtype, device, shape, columns = _check(k, v)
     kernels = MM_SPARSITY.on(device)
     if 0 in shape or not columns:
         return [k.new_zeros((*shape[:-1], columns))]
-    if len(shape) == 1:
-        if not are_addressable((k, v)):
-            kernels, (v,) = kernels.reading(v)
-            k = addressable(k)
-        return [_one_vector(kernels, k, v, columns, dtype)]
-    output = k.new_empty(size=(*shape[:-1], columns))
-    if "TAKES_MANY_VECTORS" in vars(kernels.schedule):
-        kernels, (k, v) = kernels.reading(by_token(k, 1), v)
-        kernels.specialize(columns, dtype, True).launch(k, v, by_token(output, 1))
-    else:
-        kernels, (v,) = kernels.reading(v)
-        products = [_one_vector(kernels, addressable(vector), v, columns, dtype) for vector in by_token(k, 1)]
-        torch.stack(products, out=by_token(output, 1))
-    return [output]
-
-
-def _one_vector(kernels: DeviceKernels, k: Tensor, v: Tensor, columns: int, dtype: str) -> Tensor:
-    output = k.new_empty(size=(columns,))
+    if len(shape) > 1:
+        return [_many_vectors(kernels, k, v, dtype)]
+    if not (k.is_contiguous() and v.is_contiguous()) or (k.data_ptr() | v.data_ptr()) % ALIGNMENT_BYTES:
+        k, (kernels, (v,)) = addressable(k), kernels.reading(v)
+    # This reads its arguments more quickly than `new_empty`.
+    output = k.new_empty_strided((columns,), (1,))
     # Ascend cores meet only in global memory.
-    if count_partials := kernels.schedule.__dict__.get("num_partials"):
-        partials = k.new_empty(size=(count_partials(len(k), kernels.cores), columns), dtype=torch.float32)
+    if "num_partials" in kernels.schedule.__dict__:
+        partials = k.new_empty((kernels.schedule.num_partials(len(k), kernels.cores), columns), dtype=torch.float32)
         kernels.specialize(columns, dtype).launch(k, v, output, partials)
     else:
         kernels.specialize(columns, dtype).launch(k, v, output)
+    return [output]
+
+
+def _many_vectors(kernels: DeviceKernels, k: Tensor, v: Tensor, dtype: str) -> Tensor:
+    columns = v.shape[1]
+    output = k.new_empty(size=(*k.shape[:-1], columns))
+    if hasattr(kernels.schedule, "TAKES_MANY_VECTORS"):
+        kernels, inputs = kernels.reading(by_token(k, 1), v)
+        kernels.specialize(columns, dtype, True).launch(*inputs, by_token(output, 1))
+    else:
+        # If `v` needs a copy, one serves all vectors.
+        _, (v,) = kernels.reading(v)
+        torch.stack([_forward(vector, v, False)[0] for vector in by_token(k, 1)], out=by_token(output, 1))
     return output
 
 

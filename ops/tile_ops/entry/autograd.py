@@ -70,11 +70,24 @@ class TileOpsGradient(_SingleLevelFunction):
     @staticmethod
     def forward(ctx: Any, name: str, backward: Pass, arguments: tuple[Any, ...], *inputs: Any) -> Any:
         ctx.operator_name = name
+        ctx.inputs = [(value.shape, value.dtype) if isinstance(value, Tensor) else None for value in inputs]
         return _in_lower_levels(backward, *arguments)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> Any:
-        raise NotImplementedError(f"{ctx.operator_name} is differentiable once: it has no second derivative")
+        # It must depend on every gradient, or the compiler may move it to the forward.
+        refusal = _refuse(sum(grad.detach().sum() for grad in grads), ctx.operator_name)
+        inputs = zip(ctx.inputs, ctx.needs_input_grad[3:], strict=True)
+        return None, None, None, *(refusal.to(like[1]).expand(like[0]) if needed else None for like, needed in inputs)
+
+
+# An operator, because `torch.compile` traces the backward of `torch.func.grad` even if it is never run.
+@torch.library.custom_op("tile_ops::second_derivative", mutates_args=())
+def _refuse(grad: Tensor, name: str) -> Tensor:
+    raise NotImplementedError(f"{name} is differentiable once: it has no second derivative")
+
+
+_refuse.register_fake(lambda grad, name: grad.new_empty(()))
 
 
 def _is_differentiated(definition: Definition, arguments: list[Any]) -> bool:
