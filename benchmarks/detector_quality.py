@@ -14,7 +14,7 @@ import numpy as np
 
 from perf_history import find_steps, load
 from perf_history.analysis.steps.noise import Floats
-from perf_history.store.schema import SERIES_COLUMNS
+from perf_history.model.measurement import SERIES_COLUMNS
 
 MARGIN = 5  # points between a found step and the planted one that it matches
 THRESHOLD = 0.02  # planted steps start at 3%

@@ -17,8 +17,10 @@ from asv.commands.compare import _is_result_better
 from asv_runner.statistics import compute_stats
 from numpy.typing import NDArray
 
-from perf_history.analysis.verdicts.sequential import MAIN, ROUNDS_PER_BLOCK, Pair, settle
-from perf_history.model.limits import DEVICE_METHOD_PREFIX, SECONDS, LimitRules
+from perf_history.analysis.verdicts.ratio import Pair
+from perf_history.analysis.verdicts.sequential import MAIN, ROUNDS_PER_BLOCK, settle
+from perf_history.model.limits import DEVICE_METHOD_PREFIX, LimitRules
+from perf_history.model.units import SECONDS
 from perf_history.report.table import format_table
 
 CASES = 60

@@ -21,11 +21,11 @@ import numpy as np
 import pyarrow as pa
 from playwright.sync_api import Browser, sync_playwright
 
+from perf_history import Project
 from perf_history.model.case import encode_params
 from perf_history.project.workspace import Workspace
 from perf_history.store import tables
 from perf_history.store.folder import Store
-from perf_history.workflows.alerts import Query, build_report
 
 NOISE = 0.02
 STEP_RATIO = 1.15
@@ -116,7 +116,7 @@ def measure(browser: Browser, size: Size, repeats: int) -> None:
         fill_store(project.store, size)
         print(f"\n{size.operators:,} operators x {size.cases_each} cases x {size.commits:,} commits")
         started = time.process_time()
-        build_report(project, Query(), folder / "site")
+        Project(project.settings.path).report(folder / "site")
         print(f"built in {time.process_time() - started:.1f} CPU s")
         print(f"{'page':10}{'wall s':>8}{'CPU s':>8}{'MB':>8}{'load':>8}")
         for title, address in PAGES.items():

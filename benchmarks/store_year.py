@@ -19,8 +19,8 @@ import numpy as np
 
 import perf_history
 from perf_history.model.case import encode_params
+from perf_history.model.measurement import Measurement, new_run_id
 from perf_history.store.folder import Store
-from perf_history.store.schema import Row, new_run_id
 from perf_history.store.verify import verify
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
@@ -46,7 +46,7 @@ def fill(store: Store, commits: int, cases: int) -> None:
         samples = np.round(latencies[:, None, None] * (1 + noise), 9)
         store.add(
             [
-                Row(
+                Measurement(
                     run_id=run_id,
                     origin="run",
                     commit=hashlib.sha1(b"%d" % number).hexdigest(),
@@ -64,8 +64,7 @@ def fill(store: Store, commits: int, cases: int) -> None:
                     calls_per_sample=1,
                     bytes_moved=round(latencies[case] * 1.8e12),
                     ceiling_gbs=1900.0,
-                    host_cost_s=rng.normal(2e-5, 1e-6),
-                    peak_memory_bytes=round(latencies[case] * 6e11),
+                    metrics={"host_cost_s": rng.normal(2e-5, 1e-6), "peak_memory_bytes": round(latencies[case] * 6e11)},
                     benchmark_version="0123456789abcdef",
                     method="device:profiler",
                     kernel_hash=hashes[case],

@@ -13,10 +13,8 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 import perf_history
-from perf_history.project.history import current_alerts
 from perf_history.project.workspace import Workspace
 from perf_history.store.folder import Store
-from perf_history.workflows.alerts import Query, build_report
 
 CONFIG = Path(__file__).parent / "h100" / "asv.conf.json"
 DOCS = Path(__file__).parents[1] / "docs"
@@ -40,7 +38,7 @@ def replace_store(source: Path) -> None:
     room = MOST_BYTES - sum(map(size_on_disk, runs))
     if not runs or room < 0 or theirs.folder == ours.folder.resolve():
         sys.exit(f"{source} must be another store than the example, with runs of up to {MOST_BYTES:,} bytes in all.")
-    alerts = current_alerts(Workspace.open(CONFIG, source))
+    alerts = perf_history.Project(CONFIG, source).alerts().alerts
     in_diffs = [
         name for alert in alerts for one in alert.differences if one.cause == "kernel" for name in (one.old, one.new)
     ]
@@ -62,7 +60,7 @@ def take_screenshots() -> None:
     program = shutil.which("chromium") or sys.exit("The screenshots need Chromium on PATH: apt-get install chromium.")
     project = Workspace.open(CONFIG, None)
     with tempfile.TemporaryDirectory() as site, sync_playwright() as playwright:
-        build_report(project, Query(), Path(site))
+        perf_history.Project(CONFIG).report(site)
         browser = playwright.chromium.launch(executable_path=program)
         for name, (address, height, start) in SCREENSHOTS.items():
             page = browser.new_page(viewport={"width": 1280, "height": height})

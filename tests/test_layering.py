@@ -1,6 +1,7 @@
-"""Imports follow the flow of data, as docs/architecture.md says."""
+"""Imports follow the flow of data, as docs/reference/architecture.md says."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,18 +9,31 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PARTS = [f"perf_history.{part}" for part in ("measure", "store", "formats", "analysis", "report", "workflows", "cli")]
-MEASURE, STORE, FORMATS, ANALYSIS, REPORT, WORKFLOWS, CLI = PARTS
+# Each part may import only those before it.
+PARTS = [
+    *("system", "model", "settings", "store", "measure", "formats", "analysis", "project", "fleet", "report"),
+    *("results", "starter", "workflows", "api", "cli"),
+]
+SKIPPED = {
+    "measure": ["perf_history.store", "pandas"],
+    "formats": ["perf_history.measure"],
+    "analysis": ["perf_history.measure", "perf_history.store", "perf_history.formats", "subprocess", "os", "pathlib"],
+    "project": ["perf_history.measure"],
+    "report": ["perf_history.measure", "perf_history.project", "perf_history.fleet"],
+    "model": ["perf_history.system.git", "subprocess", "os", "pathlib", "numpy", "pandas"],
+}
 FORBIDDEN = {
     "ops": ["perf_history"],
     "kernels": ["perf_history", "tile_ops"],
     "perf_history": ["tile_ops", "tile_ops_kernels", "tilelang"],
-    "perf_history/measure": [FORMATS, ANALYSIS, REPORT, WORKFLOWS, CLI, "pandas"],
-    "perf_history/store": [MEASURE, FORMATS, ANALYSIS, REPORT, WORKFLOWS, CLI, "torch"],
-    "perf_history/formats": [MEASURE, ANALYSIS, WORKFLOWS, CLI, "torch"],
-    "perf_history/analysis": [MEASURE, FORMATS, WORKFLOWS, CLI, "torch", "subprocess", "os", "pathlib"],
-    "perf_history/report": [MEASURE, WORKFLOWS, CLI, "torch"],
-    "perf_history/workflows": [CLI, "torch"],
+    **{
+        f"perf_history/{part}": [
+            *(f"perf_history.{later}" for later in PARTS[number + 1 :]),
+            *SKIPPED.get(part, []),
+            *([] if part == "measure" else ["torch"]),
+        ]
+        for number, part in enumerate(PARTS)
+    },
 }
 
 
@@ -34,13 +48,19 @@ def imported_names(path):
 @pytest.mark.parametrize("folder", FORBIDDEN)
 def test_a_part_does_not_import_those_after_it(folder):
     prefixes = tuple(f"{name}." for name in FORBIDDEN[folder])
-    files = list((ROOT / folder).rglob("*.py"))
-    assert files
+    files = list((ROOT / folder).rglob("*.py")) or [ROOT / f"{folder}.py"]
     assert [
         (path.name, name) for path in files for name in imported_names(path) if f"{name}.".startswith(prefixes)
     ] == []
 
 
 def test_a_measuring_process_starts_without_the_heavy_libraries():
-    script = "import sys, perf_history.measure.server; print({'torch', 'pandas', 'pyarrow'} & set(sys.modules))"
+    script = (
+        "import sys, perf_history.measure.processes.server; print({'torch', 'pandas', 'pyarrow'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_only_the_command_line_prints():
+    files = [path for path in (ROOT / "perf_history").rglob("*.py") if path.parent.name != "cli"]
+    assert [path.name for path in files if re.search(r"\bprint\(|\bConsole\(", path.read_text())] == []

@@ -1,1 +1,1 @@
-"""Argument parsing."""
+"""Reads the arguments and prints the results. Nothing else prints."""

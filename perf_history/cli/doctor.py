@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from perf_history.cli import options
+from perf_history.cli.output import print_json, showing_progress
 from perf_history.model.selection import Selection
-from perf_history.report.text import print_json
 
 app = typer.Typer()
 
@@ -28,10 +28,11 @@ def doctor(
     from perf_history.workflows.doctor import DoctorRequest, examine, exit_code
 
     checks = []
-    for check in examine(DoctorRequest(config, store, device, machine, Selection(select), not no_timing)):
-        checks.append(check)
-        if not as_json:
-            print(format_check(check), flush=True)
+    with showing_progress() as progress:
+        for check in examine(DoctorRequest(config, store, device, machine, Selection(select), not no_timing, progress)):
+            checks.append(check)
+            if not as_json:
+                print(format_check(check), flush=True)
     if as_json:
         print_json(checks_json(checks))
     else:

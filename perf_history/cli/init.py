@@ -8,8 +8,9 @@ from typing import Annotated
 import typer
 
 from perf_history.cli.options import Json
-from perf_history.report.text import note, print_json, printable
-from perf_history.settings import find_config
+from perf_history.cli.output import note, print_json
+from perf_history.settings import nearest_config
+from perf_history.system.text import printable
 
 app = typer.Typer()
 
@@ -37,7 +38,7 @@ def init(
     else:
         for line in [*(f"created  {path}" for path in result.created), *(f"kept     {path}" for path in result.kept)]:
             print(printable(line))
-        option = [] if find_config(Path.cwd()) == Path(result.config).resolve() else ["--config", result.config]
+        option = [] if nearest_config(Path.cwd()) == Path(result.config).resolve() else ["--config", result.config]
         print(printable(f"Next: {shlex.join(['perf-history', 'bench', *option])}"), flush=True)
     for message in result.notes:
         note(message)

@@ -4,15 +4,16 @@ import functools
 import io
 import sys
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
+from perf_history import __version__
 from perf_history.system import interrupts
 
 if TYPE_CHECKING:
     import typer
 
 # Modules of this package, each with an `app` of commands.
-_COMMAND_MODULES = ("measuring", "judging", "history", "exchange", "init", "doctor")
+_COMMAND_MODULES = ("run", "gate", "alerts", "import_export", "init", "doctor")
 
 
 def main() -> None:
@@ -24,10 +25,13 @@ def main() -> None:
 
 
 def _run_command() -> None:
+    from perf_history.cli.output import showing_remarks
+
     # A benchmark's name may hold characters that the terminal's encoding lacks.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    _app()(prog_name="perf-history")
+    with showing_remarks():
+        _app()(prog_name="perf-history")
 
 
 @functools.cache
@@ -37,10 +41,23 @@ def _app() -> "typer.Typer":
     app = typer.Typer(
         help="Tracks the performance of a project's commits, and judges changes to it.",
         no_args_is_help=True,
-        add_completion=False,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
+
+    def show_version(is_wanted: bool) -> None:
+        if is_wanted:
+            print(f"perf-history {__version__}")
+            raise typer.Exit
+
+    @app.callback()
+    def options(
+        _: Annotated[
+            bool, typer.Option("--version", callback=show_version, is_eager=True, help="Print the version.")
+        ] = False,
+    ) -> None:
+        pass
+
     for name in _COMMAND_MODULES:
         app.add_typer(import_module(f"perf_history.cli.{name}").app)
     return app
@@ -55,8 +72,8 @@ def __getattr__(name: str) -> "typer.Typer":
 def _fail(error: Exception) -> None:
     import traceback
 
-    from perf_history.report.text import printable
     from perf_history.system.errors import ExitCode, UserError
+    from perf_history.system.text import printable
 
     message = str(error)
     if isinstance(error, OSError) and error.filename:

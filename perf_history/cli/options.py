@@ -1,27 +1,16 @@
 """Options that several commands share."""
 
-import math
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from perf_history.settings import parse_threshold
+import perf_history
+from perf_history.cli.output import showing_progress
 from perf_history.system.errors import UserError
 
-
-def _threshold(text: str) -> float:
-    try:
-        return parse_threshold(text)
-    except UserError as error:
-        raise typer.BadParameter(str(error)) from None
-
-
-def finite(value: float | None) -> float | None:
-    if value is not None and not math.isfinite(value):
-        raise typer.BadParameter(f"{value} is not a finite number.")
-    return value
-
+_NO_KEYWORDS = ("config", "store", "as_json", "every_case", "markdown", "junit")
 
 Config = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="asv's configuration file.")]
 StoreFolder = Annotated[Path | None, typer.Option("--store", metavar="DIR", help="The store's folder.")]
@@ -34,7 +23,6 @@ MostCards = Annotated[
     int | None,
     typer.Option(
         "--cards",
-        min=1,
         metavar="N",
         help="Use only the first N visible cards. Default: all. A benchmark that spans cards needs 1, "
         "which hides none from it.",
@@ -44,8 +32,6 @@ Wait = Annotated[
     float | None,
     typer.Option(
         "--wait",
-        min=0,
-        callback=finite,
         metavar="SECONDS",
         help="The longest wait for a busy or throttling card. Default: 120.",
     ),
@@ -55,13 +41,31 @@ Select = Annotated[
     typer.Option("-K", metavar="EXPR", help="Select cases, as in 'gate_fwd and hidden=4096 and not num_tokens=512'."),
 ]
 Threshold = Annotated[
-    float | None,
-    typer.Option("--threshold", parser=_threshold, metavar="0.05|5%", help="The smallest change that counts."),
+    str | None,
+    typer.Option("--threshold", metavar="0.05|5%", help="The smallest change that counts."),
 ]
 MinDelta = Annotated[
     float | None,
-    typer.Option("--min-delta-us", min=0, callback=finite, help="The smallest change in a time that counts."),
+    typer.Option("--min-delta-us", help="The smallest change in a time that counts."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Markdown = Annotated[Path | None, typer.Option("--markdown", metavar="FILE", help="Also write a Markdown report.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show what the benchmarks print, on stderr.")]
+
+
+Encoding = Annotated[
+    str | None, typer.Option("--encoding", metavar="NAME", help="That of the files, such as gbk. Default: a guess.")
+]
+
+
+def call_project(method: str, given: Mapping[str, Any]) -> Any:
+    """Apart from those that shape the output, the parameters of a command are the keywords of its method."""
+    keywords = {name: value for name, value in given.items() if name not in _NO_KEYWORDS and value is not None}
+    # Before minutes of measuring, not after.
+    for path in filter(None, map(given.get, ("markdown", "junit"))):
+        if path.is_dir():
+            raise UserError(f"{path} is a folder. Name a file for the report.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+    function = getattr(perf_history.Project(given["config"], given.get("store")), method)
+    with showing_progress() as progress:
+        return function(**keywords, **({"progress": progress} if "verbose" in given else {}))

@@ -2,15 +2,17 @@
 
 import time
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import Protocol
 
-from perf_history.measure.processes.messages import Catalog
-from perf_history.measure.session import MeasureContext, Session
+from perf_history.measure.context import MeasureContext
+from perf_history.measure.results import CommitResults, results_of
+from perf_history.measure.session import Session
+from perf_history.measure.suites.catalog import Catalog
 from perf_history.model.case import CaseId
 from perf_history.model.selection import Selection
-from perf_history.system.git import Commit
-from perf_history.workflows.measuring import CommitResults, harvest, measure
+from perf_history.system.commits import Commit
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Job:
 @dataclass(frozen=True)
 class Finished:
     job: Job
-    harvest: CommitResults
+    results: CommitResults
     seconds: float = 0.0
     problems: Sequence[str] = ()
     is_lost: bool = False  # it could not be carried out, and is still to do
@@ -47,19 +49,17 @@ class Fleet(Protocol):
         """Gives each job once, as soon as it ends."""
 
 
-def carry_out(
-    context: MeasureContext, job: Job, session: Session | None = None, *, show_progress: bool = False
-) -> Finished:
+def carry_out(context: MeasureContext, job: Job, session: Session | None = None) -> Finished:
     """On the card that `context` holds. `session` is one that has imported the commit for that card already."""
     start = time.monotonic()
-    if session is None:
-        with context.session(job.commit.hash) as own_session:
-            finished = carry_out(context, job, own_session, show_progress=show_progress)
-        return replace(finished, seconds=time.monotonic() - start)
-    own = [case for case in session.catalog.cases if job.selection and case in job.selection]
-    cases = [case for case in dict.fromkeys([*job.cases, *own]) if case not in job.already_measured]
-    measure(session, cases, job.rounds, show_progress=show_progress)
-    gathered = harvest(context, session, job.commit, "run", bool(job.selection and job.selection.selects_everything))
-    reasons = {row.reason for row in gathered.rows}
+    with nullcontext(session) if session else context.session(job.commit.hash) as session:
+        own = [case for case in session.catalog.cases if job.selection and case in job.selection]
+        session.measure(
+            [case for case in dict.fromkeys([*job.cases, *own]) if case not in job.already_measured], job.rounds
+        )
+        results = results_of(
+            context, session, job.commit, "run", bool(job.selection and job.selection.selects_everything)
+        )
+    reasons = {row.reason for row in results.rows}
     problems = [f"{job.commit.short}: {why}" for why in session.catalog.problems.values() if why not in reasons]
-    return Finished(job, gathered, time.monotonic() - start, problems)
+    return Finished(job, results, time.monotonic() - start, problems)

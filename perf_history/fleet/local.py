@@ -3,54 +3,50 @@
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from queue import SimpleQueue
 
 from perf_history.fleet.jobs import Finished, Job, SuiteListing, carry_out
-from perf_history.measure.session import MeasureContext, Session
-from perf_history.report.text import note
-from perf_history.system.git import Commit
-from perf_history.workflows.measuring import holding_device
+from perf_history.measure.context import MeasureContext
+from perf_history.measure.session import Session
+from perf_history.system.commits import Commit
+from perf_history.system.progress import Progress, ignore
 
 
-@contextmanager
-def host_fleet(context: MeasureContext) -> Iterator["HostFleet"]:
-    with ExitStack() as stack:
-        yield HostFleet(context, stack)
-
-
-class HostFleet:
-    def __init__(self, context: MeasureContext, stack: ExitStack) -> None:
-        self._context, self._stack = context, stack
+class HostFleet(ExitStack):
+    def __init__(self, context: MeasureContext) -> None:
+        super().__init__()
+        self._context = context
         self._card_count = len(context.cards) if context.cards else 1
         self._imported: dict[Commit, Session] = {}
 
     def list_suite(self, commit: Commit) -> SuiteListing:
-        with holding_device(self._context, for_timing=False) as context:
-            session = self._stack.enter_context(context.session(commit.hash))
+        with self._context.holding_card(for_timing=False) as context:
+            session = self.enter_context(context.session(commit.hash))
         # A session is tied to its card, so only with one card is the commit's job sure to have a use for it.
         if self._card_count == 1:
             self._imported[commit] = session
         else:
-            self._stack.close()
+            self.close()
         return SuiteListing(context.machine, session.catalog)
 
     def carry_out(self, jobs: Sequence[Job], *, on_one_card: bool = False) -> Iterator[Finished]:
         if not jobs:
             return
         if on_one_card:
-            with holding_device(self._context) as context:
+            with self._context.holding_card() as context:
                 for job in jobs:
-                    note(job.title)
-                    yield carry_out(context, job, show_progress=True)
+                    self._context.progress(Progress(job.title))
+                    yield carry_out(context, job)
         elif min(self._card_count, len(jobs)) > 1:
             yield from self._side_by_side(jobs)
         else:
             for job in jobs:
-                note(job.title)
+                self._context.progress(Progress(job.title))
                 # Let go between commits, so that a gate need not wait for a whole night's run.
-                with holding_device(self._context) as context:
-                    finished = carry_out(context, job, self._imported.pop(job.commit, None), show_progress=True)
+                with self._context.holding_card() as context:
+                    finished = carry_out(context, job, self._imported.pop(job.commit, None))
                 yield finished
 
     def _side_by_side(self, jobs: Sequence[Job]) -> Iterator[Finished]:
@@ -61,15 +57,16 @@ class HostFleet:
         def work() -> None:
             try:
                 while job := _next(waiting):
-                    with holding_device(self._context) as context:
-                        ended.put(carry_out(context, job))
+                    with self._context.holding_card() as context:
+                        # Several cards' stages would garble each other.
+                        ended.put(carry_out(replace(context, progress=ignore), job))
                 ended.put(None)
             except BaseException as error:
                 waiting.clear()
                 ended.put(error)
 
         working = min(self._card_count, len(jobs))
-        note(f"Measuring {len(jobs)} commits on up to {working} cards")
+        self._context.progress(Progress(f"Measuring {len(jobs)} commits on up to {working} cards"))
         for _ in range(working):
             # If the command ends early it does not wait for them, and each session's janitor stops its processes.
             threading.Thread(target=work, daemon=True).start()
@@ -78,7 +75,7 @@ class HostFleet:
             while working:
                 news = ended.get()
                 if isinstance(news, Finished):
-                    note(news.job.title)
+                    self._context.progress(Progress(news.job.title))
                     yield news
                 else:
                     working -= 1

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 import pandas as pd
 
 from perf_history.model.case import CaseId
-from perf_history.system.git import Commit
+from perf_history.system.commits import Commit
 
 COLUMNS = (
     "commit",

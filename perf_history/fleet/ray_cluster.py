@@ -9,20 +9,23 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
 from perf_history.fleet import ray_tasks
 from perf_history.fleet.jobs import Finished, Job, SuiteListing
+from perf_history.measure import naming
 from perf_history.measure.checkout import bundle
+from perf_history.measure.context import DeviceOptions
 from perf_history.measure.devices import DEVICE_VARIABLE
 from perf_history.measure.devices.pool import DEFAULT_WAIT_S
+from perf_history.measure.results import CommitResults
 from perf_history.project.workspace import Workspace
-from perf_history.report.text import count, note
+from perf_history.system.commits import Commit
 from perf_history.system.errors import UserError, suggestion
-from perf_history.system.git import Commit
-from perf_history.workflows.measuring import CommitResults, note_unused_matrix
+from perf_history.system.progress import LOG, Progress, ProgressCallback
+from perf_history.system.text import count
 
 try:
     import ray
@@ -37,42 +40,37 @@ _CONNECT_TIMEOUT_S = 10
 _POLL_S = 1
 
 
-@dataclass(frozen=True)
-class RayRequest:
-    address: str
-    labels: Sequence[str] = ()  # KEY=VALUE
-    device_kind: str | None = None
-    machine: str | None = None
-    show_output: bool = False
-    wait_s: float | None = None
-
-
 @contextmanager
-def ray_fleet(project: Workspace, request: RayRequest) -> Iterator["RayFleet"]:
-    labels = dict(map(_parse_label, request.labels))
-    kind = request.device_kind or os.environ.get(DEVICE_VARIABLE) or None
+def ray_fleet(
+    project: Workspace, address: str, labels: Sequence[str], options: DeviceOptions, progress: ProgressCallback
+) -> Iterator["RayFleet"]:
+    """Each label is KEY=VALUE."""
+    wanted = dict(map(_parse_label, labels))
+    kind = options.device or os.environ.get(DEVICE_VARIABLE) or None
     if kind is not None and kind not in _RESOURCES:
         raise UserError(f"perf-history cannot time a device {kind!r}. {suggestion(kind, _RESOURCES)}")
-    note_unused_matrix(project.settings)
+    naming.note_unused_matrix(project.settings)
     # Ray prints its events, and stdout is the result's.
     with redirect_stdout(sys.stderr):
-        _connect(request)
+        _connect(address, options.verbose)
         try:
-            yield RayFleet(project, replace(request, device_kind=kind), labels)
+            yield RayFleet(project, replace(options, device=kind), wanted, progress)
         finally:
             ray.shutdown()
 
 
 class RayFleet:
-    def __init__(self, project: Workspace, request: RayRequest, labels: dict[str, str]) -> None:
-        self._settings, self._repository = replace(project.settings, store=project.store.folder), project.repository()
-        self._labels = labels
+    def __init__(
+        self, project: Workspace, options: DeviceOptions, labels: dict[str, str], progress: ProgressCallback
+    ) -> None:
+        self._settings, self._repository = project.settings, project.repository()
+        self._labels, self._progress = labels, progress
         self._other_models: set[str] = set()  # node ids
         self._model = ""
-        kind = request.device_kind or next((kind for kind, name in _RESOURCES.items() if self._amounts(name)), "cpu")
-        wait_s = DEFAULT_WAIT_S if request.wait_s is None else request.wait_s
+        kind = options.device or next((kind for kind, name in _RESOURCES.items() if self._amounts(name)), "cpu")
+        self._wait_s = DEFAULT_WAIT_S if options.wait is None else options.wait
         threads = os.environ.get(ray_tasks.THREADS_VARIABLE)
-        self._options = ray_tasks.WorkerOptions(kind, request.machine, request.show_output, wait_s, threads)
+        self._options = ray_tasks.WorkerOptions(replace(options, device=kind), threads)
         self._resource, self._amount = _RESOURCES[kind], 1.0
         self._await_node()
         if kind == "cpu":
@@ -91,7 +89,7 @@ class RayFleet:
     def carry_out(self, jobs: Sequence[Job], *, on_one_card: bool = False) -> Iterator[Finished]:
         if not jobs:
             return
-        note(f"Measuring {count(len(jobs), 'commit')} on {self._model} through Ray")
+        self._progress(Progress(f"Measuring {count(len(jobs), 'commit')} on {self._model} through Ray"))
         shipped = self._ship([job.commit for job in jobs])
         batches = [jobs] if on_one_card else [[job] for job in jobs]
         tasks = {self._submit(ray_tasks.measure, shipped, self._model, batch): batch for batch in batches}
@@ -103,7 +101,7 @@ class RayFleet:
             if outcome is None:
                 tasks[self._submit(ray_tasks.measure, shipped, self._model, batch)] = batch
             for finished in outcome or ():
-                note(finished.job.title)
+                self._progress(Progress(finished.job.title))
                 yield finished
 
     def _outcome(self, task: Any, batch: Sequence[Job], has_raised: set[Commit]) -> list[Finished] | None:
@@ -123,7 +121,7 @@ class RayFleet:
         if not isinstance(outcome, ray_tasks.OtherModel):
             return outcome
         if outcome.node not in self._other_models:
-            note(f"Leaving out a node with {outcome.model}. --ray-label chooses among models.")
+            LOG.warning(f"Leaving out a node with {outcome.model}. --ray-label chooses among models.")
         self._other_models.add(outcome.node)
         return None
 
@@ -153,8 +151,8 @@ class RayFleet:
         while not any(amount >= self._amount for amount in self._amounts(self._resource)):
             if start is None:
                 start = time.monotonic()
-                note(f"Waiting up to {self._options.wait_s:g} s for a Ray node with {wanted}")
-            if time.monotonic() - start >= self._options.wait_s:
+                LOG.info(f"Waiting up to {self._wait_s:g} s for a Ray node with {wanted}")
+            if time.monotonic() - start >= self._wait_s:
                 raise UserError(f"The Ray cluster has no node with {wanted}. Add one and run again.")
             time.sleep(_POLL_S)
 
@@ -179,14 +177,14 @@ def _parse_label(text: str) -> tuple[str, str]:
     return key, value
 
 
-def _connect(request: RayRequest) -> None:
+def _connect(address: str, show_output: bool) -> None:
     terminate = signal.getsignal(signal.SIGTERM)
     try:
-        if request.address != "auto":
-            _knock(request.address)
-        ray.init(request.address, log_to_driver=request.show_output, logging_level=logging.ERROR)
+        if address != "auto":
+            _knock(address)
+        ray.init(address, log_to_driver=show_output, logging_level=logging.ERROR)
     except (OSError, RuntimeError, ValueError, ImportError, ray.exceptions.RayError) as error:
-        raise UserError(f"Cannot reach a Ray cluster at {request.address!r}: {_cause(error)}") from None
+        raise UserError(f"Cannot reach a Ray cluster at {address!r}: {_cause(error)}") from None
     finally:
         # Ray puts its own in place.
         signal.signal(signal.SIGTERM, terminate)

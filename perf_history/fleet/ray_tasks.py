@@ -1,31 +1,24 @@
 """What runs on a Ray worker."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from perf_history.fleet.jobs import Finished, Job, SuiteListing, carry_out
-from perf_history.measure import naming
 from perf_history.measure.checkout.bundle import SourceBundle
+from perf_history.measure.context import DeviceOptions, MeasureContext
 from perf_history.measure.devices import open_device
-from perf_history.measure.devices.pool import Cards
-from perf_history.measure.devices.stand_in import refuse_stand_in
 from perf_history.measure.processes.scratch import open_scratch
-from perf_history.measure.session import MeasureContext
-from perf_history.report.text import note
-from perf_history.system.git import Commit
-from perf_history.workflows.measuring import holding_device
+from perf_history.system.commits import Commit
 
 THREADS_VARIABLE = "OMP_NUM_THREADS"
 
 
 @dataclass(frozen=True)
 class WorkerOptions:
-    device_kind: str
-    machine: str | None
-    show_output: bool
-    wait_s: float
+    device: DeviceOptions
     threads: str | None  # the sender's `THREADS_VARIABLE`
 
 
@@ -49,7 +42,7 @@ def measure(
     import ray
 
     _set_threads(options)
-    if (ours := open_device(options.device_kind).model()) != model:
+    if (ours := open_device(options.device.device).model()) != model:
         return OtherModel(ray.get_runtime_context().get_node_id(), ours)
     with _context(options, bundle, for_timing=True) as context:
         return [carry_out(context, job) for job in jobs]
@@ -58,14 +51,12 @@ def measure(
 @contextmanager
 def _context(options: WorkerOptions, bundle: SourceBundle, *, for_timing: bool) -> Iterator[MeasureContext]:
     _set_threads(options)
-    # Ray has hidden all cards but this task's.
-    device = open_device(options.device_kind)
-    refuse_stand_in(device, bundle.settings.store, bundle.settings.results_dir)
-    machine, cards = naming.machine_name(device, options.machine), Cards([device], options.wait_s, note)
+    # Ray forwards what a worker prints, where the command asked for that.
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
     with open_scratch() as scratch:
-        settings, repository = bundle.unpack(scratch.folder / "bundle")
-        context = MeasureContext(settings, repository, device, machine, options.show_output, cards)
-        with holding_device(context, for_timing=for_timing) as held:
+        # Ray has hidden all cards but this task's.
+        context = MeasureContext.open(*bundle.unpack(scratch.folder / "bundle"), replace(options.device, cards=1))
+        with context.holding_card(for_timing=for_timing) as held:
             yield held
 
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from perf_history.system.commits import Commit
 from perf_history.system.errors import UserError
-from perf_history.system.git import Commit
 
 
 @dataclass(frozen=True)

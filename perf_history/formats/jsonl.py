@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any, TextIO
 
@@ -15,7 +16,9 @@ from perf_history.formats.records import Record, text_at
 from perf_history.formats.source import BadInputError, ReadLog, Source, parse_json
 from perf_history.model import units
 from perf_history.model.case import CaseId, describe_value, encode_params
-from perf_history.model.limits import DEVICE_METHOD_PREFIX, SECONDS
+from perf_history.model.limits import DEVICE_METHOD_PREFIX
+from perf_history.model.metrics import BANDWIDTH
+from perf_history.model.units import SECONDS
 from perf_history.store import tables
 
 # These plugins time with the device's profiler, but do not say which.
@@ -52,8 +55,11 @@ def write(table: pa.Table, file: TextIO) -> None:
     file.writelines(map(_line, tables.records(table.drop_columns("samples"))))
 
 
-def _identity(benchmark: str, params: str, jsonl_identity: object) -> tuple[str, str, dict[str, Any]]:
-    declared = json.loads(jsonl_identity) if isinstance(jsonl_identity, str) else {}
+def _identity(benchmark: str, params: str, jsonl_identity: Any) -> tuple[str, str, dict[str, Any]]:
+    declared = {}
+    # Earlier releases imported cells that are not JSON.
+    with suppress(TypeError, ValueError):
+        declared = json.loads(jsonl_identity)
     all_params = {**declared.get("params", {}), **json.loads(params)}
     return declared.get("kernel", benchmark), declared.get("operation", ""), all_params
 
@@ -91,7 +97,7 @@ def _entries(source: Source) -> Iterator[tuple[str, Any]]:
         return
     indented: list[str] = []
     for number, line in enumerate(source.lines(), start=1):
-        text = line.strip().lstrip("\ufeff")
+        text = line.strip()
         if indented or text == "{":
             indented.append(text)
             if line.startswith("}"):
@@ -150,7 +156,7 @@ def _quantity(entry: dict[str, Any]) -> tuple[Decimal | None, str]:
 
 def _line(row: Record) -> str:
     kernel, operation, params = _identity(row["benchmark"], row["params"], row["jsonl_identity"])
-    value, moved, own_params = row["value"], row["bytes_moved"], json.loads(row["params"])
+    value, own_params = row["value"], json.loads(row["params"])
     case = {
         "kernel": kernel,
         "operation": operation,
@@ -166,7 +172,7 @@ def _line(row: Record) -> str:
     rest = {"commit": row["commit"], _OWN_KEY: {name: item for name, item in own.items() if item is not None}}
     if row["unit"] != SECONDS:
         return json.dumps({**case, "value": value, "unit": row["unit"], **rest}) + "\n"
-    bandwidth = {"bandwidth_gbs": round(moved / value / 1e9, 4)} if moved and value else {}
+    bandwidth = {BANDWIDTH.name: round(gbs, 4)} if (gbs := BANDWIDTH.if_known(row)) else {}
     # Spelt by moving the decimal point, which `json` cannot do: times 1e6 would not read back as the same float.
     time_us = "null" if value is None else f"{Decimal(repr(value)).scaleb(6):f}"
     return f'{json.dumps(case)[:-1]}, "time_us": {time_us}, {json.dumps({**bandwidth, **rest})[1:]}\n'

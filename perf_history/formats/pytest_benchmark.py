@@ -10,7 +10,7 @@ from perf_history.formats.dates import date_if_readable
 from perf_history.formats.numbers import json_number, whole_number
 from perf_history.formats.records import Record, object_at, text_at
 from perf_history.formats.source import BadInputError, ReadLog, Source
-from perf_history.model.limits import SECONDS
+from perf_history.model.units import SECONDS
 
 _NO_COMMIT = ("unversioned", "unknown")
 _UNSERIALIZABLE = re.compile(r"UNSERIALIZABLE\[(.*)\]", re.DOTALL)

@@ -13,9 +13,10 @@ import pyarrow as pa
 from perf_history.formats.source import BadInputError, ReadLog
 from perf_history.model import units
 from perf_history.model.case import encode_params
-from perf_history.model.limits import SECONDS
+from perf_history.model.measurement import Status
+from perf_history.model.units import SECONDS
 from perf_history.store import tables
-from perf_history.store.schema import Status
+from perf_history.system.text import storable
 
 MAX_PARAMS_DEPTH = 20
 MAX_TEXT_CHARACTERS = 100_000
@@ -163,7 +164,7 @@ def json_object(values: Mapping[str, Any]) -> str | None:
 def checked_text(name: str, text: str) -> str:
     if len(text) > MAX_TEXT_CHARACTERS:
         raise BadInputError(f"{name} is longer than the limit of {MAX_TEXT_CHARACTERS:,} characters")
-    if not text.isascii() and text.encode(errors="replace").decode() != text:
+    if not text.isascii() and storable(text) != text:
         raise BadInputError(f"{name} holds half a Unicode character")
     return text
 

@@ -1,7 +1,6 @@
 """A file that someone hands us: unpacked, decoded and within limits."""
 
 import bz2
-import codecs
 import gzip
 import io
 import json
@@ -14,6 +13,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+from perf_history.system.errors import UserError
+from perf_history.system.text import decode
 
 MAX_FILE_BYTES = 512_000_000
 MAX_JSON_BYTES = 128_000_000
@@ -30,13 +32,6 @@ _NOT_TEXT = {
     b"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV",
     b"PAR1": "a Parquet file. To merge two stores, use `perf-history sync`, or copy one's runs/ into the other's",
     b"version https://git-lfs": "a Git LFS pointer. Run `git lfs pull`",
-}
-# UTF-32's little-endian mark starts with UTF-16's.
-_WIDE_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
 }
 _OPENING_FENCE = re.compile(rb"\s{0,100}```\w*")
 _COMMENTS_ABOVE_JSON = re.compile(rb"(?:\s{0,100}+(?://|#)[^\n]{0,1000}+\n){1,100}(?=\s{0,100}[{\[])")
@@ -60,9 +55,13 @@ class ReadLog:
 
 
 class Source:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, encoding: str | None = None) -> None:
         self.path = path
-        self.content = _without_wrapping(_as_utf8(_unpacked(_read(path))))
+        try:
+            text, self.encoding = decode(_unpacked(_read(path)), encoding)
+        except UserError as error:
+            raise BadInputError(str(error)) from None
+        self.content = _without_wrapping(text.encode())
         if not self.content or self.content.isspace():
             raise BadInputError("the file is empty. Restore or delete it")
 
@@ -142,27 +141,6 @@ def _unpacked(content: bytes) -> bytes:
     return content
 
 
-def _as_utf8(content: bytes) -> bytes:
-    if wide := _wide_encoding(content):
-        try:
-            return content.decode(wide).encode()
-        except UnicodeDecodeError as error:
-            raise BadInputError(f"byte {error.start} is not {wide.upper()} text. Save the file as UTF-8") from None
-    content = content.removeprefix(codecs.BOM_UTF8)
-    if content.isascii():
-        return content
-    try:
-        _, whole = codecs.utf_8_decode(content, "strict", False)
-    except UnicodeDecodeError as error:
-        # Excel's plain "CSV" is Windows-1252 in the West. Runs of high bytes mean some other code page.
-        if not re.search(rb"[\x80-\xff]{2}|[\x81\x8d\x8f\x90\x9d]", content):
-            return content.decode("cp1252").encode()
-        line = content.count(b"\n", 0, error.start) + 1
-        raise BadInputError(f"line {line} is not UTF-8 text. Save the file as UTF-8") from None
-    # A file that was cut off may end inside a character.
-    return content[:whole]
-
-
 def _without_wrapping(content: bytes) -> bytes:
     """Drops the fence around text copied from Markdown, and comments above JSON. Line numbers stay."""
     if fence := _OPENING_FENCE.match(content):
@@ -170,12 +148,3 @@ def _without_wrapping(content: bytes) -> bytes:
     if comments := _COMMENTS_ABOVE_JSON.match(content):
         content = b"\n" * comments[0].count(b"\n") + content[comments.end() :]
     return content
-
-
-def _wide_encoding(content: bytes) -> str | None:
-    for mark, encoding in _WIDE_MARKS.items():
-        if content.startswith(mark):
-            return encoding
-    if re.match(rb"(?:[^\0]\0){2}", content):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"(?:\0[^\0]){2}", content) else None

@@ -23,7 +23,7 @@ from perf_history.measure import naming
 from perf_history.measure.checkout.build import BuildError
 from perf_history.measure.checkout.code import prepare_code
 from perf_history.measure.devices import DEVICE_VARIABLE, open_device
-from perf_history.measure.devices.lock import exclusive_use
+from perf_history.measure.devices.pool import Cards
 from perf_history.settings import settings_from_mapping
 from perf_history.system.errors import UserError
 from perf_history.system.git import Repository
@@ -103,7 +103,7 @@ def setup() -> None:
 @functools.cache
 def _hold_device() -> None:
     held = contextlib.ExitStack()
-    held.enter_context(exclusive_use(open_device(), log.info))
+    held.enter_context(Cards([open_device()]).claim(for_timing=False))
     atexit.register(held.close)
 
 

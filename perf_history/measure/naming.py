@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from perf_history.measure.devices.base import Device
 from perf_history.settings import Settings
 from perf_history.system.errors import UserError
+from perf_history.system.progress import LOG
 
 ENVIRONMENT_TYPE = "host"
 # asv uses both names in paths.
@@ -33,3 +34,13 @@ def environment_name(settings: Settings, variables: Mapping[str, str]) -> str:
     """Names only the variables that `matrix` varies, so that pinning one does not start new series."""
     varied = (name + variables[name] for name in sorted(variables) if len(settings.env_matrix.get(name, ())) > 1)
     return _UNSAFE_IN_A_PATH.sub("_", "-".join([ENVIRONMENT_TYPE, *varied]))
+
+
+def measured_environment(settings: Settings) -> str:
+    return environment_name(settings, matrix_variables(settings))
+
+
+def note_unused_matrix(settings: Settings) -> None:
+    for name, values in settings.env_matrix.items():
+        if len(values) > 1:
+            LOG.warning(f"asv's matrix lists {len(values)} values of {name}; measuring with the first.")

@@ -4,122 +4,74 @@ import errno
 import os
 import random
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from perf_history.measure import naming
-from perf_history.measure.checkout.build import BuildError
-from perf_history.measure.checkout.code import CHECKOUT_NAME, prepare_code
-from perf_history.measure.devices import DEVICE_VARIABLE
 from perf_history.measure.devices.base import Device
-from perf_history.measure.devices.pool import Cards, disturbance_of
+from perf_history.measure.devices.pool import disturbance_of
 from perf_history.measure.plausibility import implausibility
-from perf_history.measure.processes.messages import Action, Catalog, CatalogCase, Task
-from perf_history.measure.processes.scratch import Scratch, open_scratch
+from perf_history.measure.processes.messages import Action, Task
+from perf_history.measure.processes.scratch import Scratch
 from perf_history.measure.processes.workers import IMPORT_TIMEOUT_S, WorkerPool
-from perf_history.measure.record import Record
+from perf_history.measure.suites.catalog import Catalog, CatalogCase
 from perf_history.model.case import CaseId
-from perf_history.settings import Settings
-from perf_history.system.errors import UserError
-from perf_history.system.git import Repository
+from perf_history.model.measurement import Measurement, combined
+from perf_history.system.progress import ProgressCallback, Tick, stage
+from perf_history.system.text import count
 
 # Each compiling process also holds a case's tensors on the device.
 _MOST_COMPILERS = 8
 _FULL_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT)
 
-Tick = Callable[[], None]
-
-
-@dataclass(frozen=True)
-class MeasureContext:
-    """What all sessions of one command share."""
-
-    settings: Settings
-    repository: Repository
-    device: Device
-    machine: str
-    show_output: bool = False
-    cards: Cards | None = None  # those to choose from, until `device` is the one that is held
-
-    @property
-    def env(self) -> str:
-        return naming.environment_name(self.settings, naming.matrix_variables(self.settings))
-
-    @contextmanager
-    def session(self, commit: str | None, *, own_suite: bool = False) -> Iterator["Session"]:
-        """Imports `commit`, or the working tree for None. The suite is the working tree's unless `own_suite`."""
-        if not own_suite and not (self.settings.benchmark_dir / "__init__.py").is_file():
-            raise UserError(f"{self.settings.benchmark_dir} has no __init__.py. Is `benchmark_dir` right?")
-        with ExitStack() as stack:
-            scratch = stack.enter_context(open_scratch())
-            suite_folder = self.settings.benchmark_dir
-            if own_suite:
-                suite_folder = scratch.folder / CHECKOUT_NAME / suite_folder.relative_to(self.repository.root)
-            pool: WorkerPool | None
-            try:
-                pool = stack.enter_context(closing(self._start_pool(commit, suite_folder, scratch)))
-                found = pool.run_one(Task(action="discover", timeout=IMPORT_TIMEOUT_S))
-                catalog = found.catalog or Catalog(problems={"": f"reading the suite failed: {found.reason}"})
-            except BuildError as error:
-                pool, catalog = None, Catalog(problems={"": f"the build failed: {error}"})
-            except UserError as error:
-                # git, for one, may say no more than that it could not write a file.
-                if scratch.is_full():
-                    raise UserError(
-                        f"The disk is full at {scratch.folder.parent}. Make room or set TMPDIR. {error}"
-                    ) from None
-                raise
-            yield Session(self, pool, catalog, suite_folder, scratch)
-
-    def _start_pool(self, commit: str | None, suite_folder: Path, scratch: Scratch) -> WorkerPool:
-        variables = {
-            **self.device.environment(),
-            **naming.matrix_variables(self.settings),
-            DEVICE_VARIABLE: self.device.kind,
-            "ASV_ENV_NAME": self.env,
-            "ASV_ENV_TYPE": naming.ENVIRONMENT_TYPE,
-        }
-        code = prepare_code(self.settings, self.repository, commit, scratch.folder, scratch)
-        return WorkerPool(
-            code,
-            suite_folder,
-            scratch,
-            variables,
-            always_spawn=self.settings.always_spawn or not self.device.can_fork,
-            show_output=self.show_output,
-        )
-
 
 class Session:
     def __init__(
-        self, context: MeasureContext, pool: WorkerPool | None, catalog: Catalog, suite_folder: Path, scratch: Scratch
+        self,
+        pool: WorkerPool | None,
+        catalog: Catalog,
+        suite_folder: Path,
+        scratch: Scratch,
+        device: Device,
+        default_timeout: float,
+        progress: ProgressCallback,
     ) -> None:
-        self.catalog, self.suite_folder = catalog, suite_folder
-        self.records: dict[CaseId, Record] = {}
+        self.catalog, self.suite_folder, self.progress = catalog, suite_folder, progress
+        # All rounds so far, combined. A case has none until its first.
+        self.measurements: dict[CaseId, Measurement] = {}
         self.ceiling_gbs: float | None = None
         self.ceiling_tflops: float | None = None
-        self._context, self._pool, self._scratch = context, pool, scratch
+        self._pool, self._scratch, self._device, self._default_timeout = pool, scratch, device, default_timeout
         self._cache_folders: dict[str, Path] = {}
 
-    def prepare(self, cases: Sequence[CaseId], tick: Tick = lambda: None) -> None:
-        """Opens a record for each case, and does all slow work that must not overlap with timing."""
-        self.records.update({case: self._new_record(case) for case in cases})
-        self._fill_setup_caches(self._open_cases(cases))
-        kernels = [case for case in self._open_cases(cases) if case.benchmark.is_kernel]
-        if self._pool is None or not kernels:
-            return
-        # Neighbours in the grid share a kernel, and would wait for each other.
-        random.Random(0).shuffle(kernels)
-        tasks = [self._task("compile", case) for case in kernels]
-        for task, outcome in self._pool.run(tasks, min(_usable_cores(), _MOST_COMPILERS)):
-            # Any other failure may come from sharing the device, and shows again in the first round if it is real.
-            if task.case and outcome.timed_out:
-                self.records[task.case.id].add(outcome)
-            tick()
-        if self.ceiling_gbs is None:
-            self.ceiling_gbs = self._ceiling("ceiling")
+    def measure(self, cases: Sequence[CaseId], default_rounds: int) -> None:
+        self.prepare(cases)
+        rounds = {case.id: case.benchmark.rounds or default_rounds for case in self._open_cases(cases)}
+        most = max(rounds.values(), default=0)
+        for done in range(most):
+            if due := [case.id for case in self._open_cases(cases) if done < rounds[case.id]]:
+                with stage(self.progress, f"round {done + 1} of {most}", len(due)) as tick:
+                    self.run_round(due, tick=tick)
+        self.measure_matrix_rate()
+
+    def prepare(self, cases: Sequence[CaseId], label: str = "") -> None:
+        """Does all slow work that must not overlap with timing."""
+        self.measurements |= {case: self._before_any_round(case) for case in cases}
+        with stage(self.progress, f"preparing {count(len(cases), 'case')}{label}", len(cases)) as tick:
+            self._fill_setup_caches(self._open_cases(cases))
+            kernels = [case for case in self._open_cases(cases) if case.benchmark.is_kernel]
+            if self._pool is None or not kernels:
+                return
+            # Neighbours in the grid share a kernel, and would wait for each other.
+            random.Random(0).shuffle(kernels)
+            tasks = [self._task("compile", case) for case in kernels]
+            for task, outcome in self._pool.run(tasks, min(_usable_cores(), _MOST_COMPILERS)):
+                # Any other failure may come from sharing the device, and shows again in the first round if it is real.
+                if task.case and outcome == task.timed_out:
+                    self._add(task.case, outcome)
+                tick()
+            if self.ceiling_gbs is None:
+                self.ceiling_gbs = self._ceiling("ceiling")
 
     def run_round(self, cases: Iterable[CaseId], *, brief: bool = False, tick: Tick = lambda: None) -> None:
         """Measures once more, in fresh processes, each of these cases that has not ended."""
@@ -128,25 +80,23 @@ class Session:
             return
         kernels = [case for case in open_cases if case.benchmark.is_kernel]
         # Where a tensor lies moves its time by a few percent. Another order each round turns that bias into spread.
-        random.Random(len(self.records[open_cases[0].id].rounds)).shuffle(kernels)
+        random.Random(len(self.measurements[open_cases[0].id].parts)).shuffle(kernels)
         ordered = [*kernels, *(case for case in open_cases if not case.benchmark.is_kernel)]
-        tasks = {self._task("measure", case, brief): self.records[case.id] for case in ordered}
-        disturbance = disturbance_of(self._context.device)
+        tasks = {self._task("measure", case, brief): case for case in ordered}
+        disturbance, outcomes = disturbance_of(self._device), []
         for task, outcome in self._pool.run(tasks):
-            record = tasks[task]
-            record.add(outcome)
-            if record.status == "ok" and (fault := self._implausibility(record)):
-                record.end("failed", fault)
+            outcomes.append((tasks[task], outcome))
             tick()
         # Work that fits between these two looks touches one round, which the median over rounds passes over.
-        disturbance = disturbance or disturbance_of(self._context.device)
-        for record in tasks.values():
-            if record.status in ("ok", "failed"):
-                record.doubt(disturbance)
+        disturbance = disturbance or disturbance_of(self._device)
+        for case, outcome in outcomes:
+            if outcome.status == "ok" and (fault := self._implausibility(case.id, outcome)):
+                outcome = replace(outcome, status="failed", reason=fault, value=None, samples=None)
+            self._add(case, replace(outcome, disturbance=outcome.disturbance or disturbance))
 
     def measure_matrix_rate(self) -> None:
         """Only if a case declared FLOPs. It comes after the rounds, because it heats the card."""
-        if self.ceiling_tflops is None and any(record.facts and record.facts.flops for record in self.records.values()):
+        if self.ceiling_tflops is None and any(one.flops for one in self.measurements.values()):
             self.ceiling_tflops = self._ceiling("matrix_ceiling")
 
     def may_lack_space(self, failure: str) -> bool:
@@ -155,19 +105,23 @@ class Session:
         return says_so or self._scratch.is_full()
 
     def _ceiling(self, action: Action) -> float | None:
-        samples = self._pool.run_one(Task(action=action, timeout=IMPORT_TIMEOUT_S)).samples if self._pool else []
-        return samples[0] if samples else None
+        return self._pool.run_one(Task(action=action, timeout=IMPORT_TIMEOUT_S)).value if self._pool else None
 
-    def _new_record(self, case: CaseId) -> Record:
+    def _before_any_round(self, case: CaseId) -> Measurement:
         if problem := self.catalog.problem_of(case):
-            return Record(case, None, "failed", problem)
+            return Measurement(**case._asdict(), status="failed", reason=problem)
         if case not in self.catalog.cases:
-            return Record(case, None, "skipped", "the suite has no such case with this commit's code")
+            return Measurement(
+                **case._asdict(), status="skipped", reason="the suite has no such case with this commit's code"
+            )
         entry = self.catalog.cases[case]
-        return Record(case, entry.benchmark, "skipped" if entry.skip_reason else "ok", entry.skip_reason)
+        return entry.named(Measurement(status="skipped" if entry.skip_reason else "ok", reason=entry.skip_reason))
+
+    def _add(self, case: CatalogCase, outcome: Measurement) -> None:
+        self.measurements[case.id] = combined([*self.measurements[case.id].parts, case.named(outcome)])
 
     def _open_cases(self, cases: Iterable[CaseId]) -> list[CatalogCase]:
-        return [self.catalog.cases[case] for case in cases if self.records[case].status == "ok"]
+        return [self.catalog.cases[case] for case in cases if self.measurements[case].status == "ok"]
 
     def _fill_setup_caches(self, cases: Sequence[CatalogCase]) -> None:
         users: dict[str, list[CatalogCase]] = {}
@@ -180,31 +134,31 @@ class Session:
             task = Task(action="setup_cache", timeout=timeout, case=sharing[0], cache_folder=folder)
             if self._pool and (outcome := self._pool.run_one(task)).status != "ok":
                 for case in sharing:
-                    self.records[case.id].end("failed", f"setup_cache failed: {outcome.reason}")
+                    self._add(case, Measurement(status="failed", reason=f"setup_cache failed: {outcome.reason}"))
             else:
                 self._cache_folders[key] = folder
 
     def _task(self, action: Action, case: CatalogCase, brief: bool = False) -> Task:
-        record = self.records[case.id]
+        known = self.measurements[case.id]
         return Task(
             action=action,
             timeout=self._timeout(case, "timeout"),
             process_key=_process_key(case),
             case=case,
             cache_folder=self._cache_folders.get(case.benchmark.description.get("setup_cache_key", "")),
-            is_first_round=not record.rounds,
-            calls_per_sample=record.calls_per_sample,
+            is_first_round=not known.parts,
+            calls_per_sample=known.calls_per_sample,
             brief=brief,
         )
 
     def _timeout(self, case: CatalogCase, name: str) -> float:
         description = case.benchmark.description
-        return float(description.get(name) or description.get("timeout") or self._context.settings.benchmark_timeout)
+        return float(description.get(name) or description.get("timeout") or self._default_timeout)
 
-    def _implausibility(self, record: Record) -> str | None:
-        fastest_gbs = self.ceiling_gbs and self.ceiling_gbs * self._context.device.most_ceilings
-        unit = record.benchmark.unit if record.benchmark else ""
-        return implausibility(record.rounds[-1], unit, record.facts.bytes_moved if record.facts else None, fastest_gbs)
+    def _implausibility(self, case: CaseId, outcome: Measurement) -> str | None:
+        fastest_gbs, known = self.ceiling_gbs and self.ceiling_gbs * self._device.most_ceilings, self.measurements[case]
+        (samples,) = outcome.samples or [[]]
+        return implausibility(samples, known.unit, outcome.bytes_moved or known.bytes_moved, fastest_gbs)
 
 
 def _process_key(case: CatalogCase) -> object:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from perf_history.model.selection import Selection
+from perf_history.system.commits import Commit
 from perf_history.system.errors import UserError
-from perf_history.system.git import Commit
 
 TRAILER = "Perf-Accept"
 # Unindented, as git wants a trailer: a quoted or indented example accepts nothing.
@@ -26,7 +26,7 @@ class Acceptance:
 def parse_acceptances(text: str, source: str) -> tuple[list[Acceptance], list[str]]:
     """The acceptances in a commit message or a pull request's text, and a message for each malformed one."""
     acceptances, problems = [], []
-    for line in _LINE.findall(_EXAMPLES.sub("", text.removeprefix("\ufeff"))):
+    for line in _LINE.findall(_EXAMPLES.sub("", text)):
         expression, reason, *_ = [part.strip() for part in _SEPARATOR.split(line, maxsplit=1)] + [""]
         if not expression or not reason:
             problems.append(f"{source}: ignored '{TRAILER}:{line.rstrip()}': write '<-K expression> -- <reason>'.")

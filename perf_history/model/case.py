@@ -48,3 +48,14 @@ def describe_value(value: Any) -> str:
 
 def describe_params(params: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={describe_value(value)}" for name, value in params.items())
+
+
+class SeriesKey(NamedTuple):
+    machine: str
+    env: str
+    benchmark: str
+    params: str
+
+    @property
+    def case(self) -> CaseId:
+        return CaseId(self.benchmark, self.params)

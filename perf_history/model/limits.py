@@ -1,29 +1,50 @@
 """When a change in a measured value counts, and in which direction it is worse."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from perf_history.model.selection import Selection
+from perf_history.model.units import SECONDS
 
 DEFAULT_THRESHOLD = 0.05
 # Profilers resolve some tens of nanoseconds, which is several percent of the shortest kernels.
 DEFAULT_DEVICE_MIN_DELTA_US = 0.1
 # A timing method whose name starts so reads the device's own clock.
 DEVICE_METHOD_PREFIX = "device:"
-SECONDS = "seconds"
 
 _RATE_UNIT = re.compile(r"(/|[ _]per[ _])(s|sec|second)s?$|^[kmgtp]?(fl)?ops$|^(fps|qps|[kmg]?bps)$", re.IGNORECASE)
 
 
+Movement = Literal["slower", "faster", "same"]
+# A change of exactly the threshold must not count or fail to by the rounding of a float.
+_ROUNDING = 1 + 1e-9
+
+
 @dataclass(frozen=True)
 class Limits:
-    """A change counts when it passes both `threshold` (a fraction) and `min_delta` (in the values' unit)."""
+    threshold: float  # a fraction
+    min_delta: float  # in the values' unit
+    higher_is_better: bool = False
 
-    threshold: float
-    min_delta: float
-    higher_is_better: bool
+    def movement(self, before: float, after: float) -> Movement:
+        """A change counts when it passes both limits.
+
+        The threshold is a share of the smaller value. So a change and its revert count alike, and so do a time and the
+        rate that follows from it.
+        """
+        least = max(self.min_delta, self.threshold * min(abs(before), abs(after)))
+        return self.direction(after - before) if abs(after - before) > least * _ROUNDING else "same"
+
+    def direction(self, rise: float) -> Literal["slower", "faster"]:
+        return "faster" if (rise > 0) == self.higher_is_better else "slower"
+
+
+def ratio_of(before: float | None, after: float | None) -> float | None:
+    """After over before, whichever way is better. There is none from zero or across it."""
+    return after / before if before and after is not None and 0 <= after / before < math.inf else None
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """Units as other tools and people spell them. The store keeps every time in seconds."""
 
+import math
 import re
 from decimal import Decimal
 from functools import lru_cache
 
-from perf_history.model.limits import SECONDS
+from perf_history.system.text import printable
 
+SECONDS = "seconds"
 BYTES = "bytes"
 UNKNOWN_UNIT = "unit"  # asv's word for it
 
@@ -18,6 +20,11 @@ _SPELLINGS_BY_POWER = {
 }
 _POWERS = {name: power for power, names in _SPELLINGS_BY_POWER.items() for name in names.split()}
 _PREFIX_UNITS = {r"time(raw)?_|Time(raw)?[A-Z_]": SECONDS, r"(peak)?mem_|(Peak)?Mem[A-Z_]": BYTES}
+
+_SCALES = {
+    SECONDS: ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns")),
+    BYTES: ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1.0, "B")),
+}
 
 
 @lru_cache(maxsize=256)
@@ -48,3 +55,19 @@ def unit_from_name(benchmark: str) -> str:
     """What asv's naming rule says about a benchmark whose unit is not stated."""
     function = benchmark.rpartition(".")[2]
     return next((unit for prefix, unit in _PREFIX_UNITS.items() if re.match(prefix, function)), UNKNOWN_UNIT)
+
+
+def format_value(value: float | None, unit: str, like: float | None = None) -> str:
+    """Values shown together pass the same `like`, and so share a unit."""
+    if value is None or not math.isfinite(value):
+        return "-"
+    scales = _SCALES.get(unit)
+    if scales is None:
+        return f"{value:.4g} {printable(unit)}".strip()
+    factor, name = next((scale for scale in scales if abs(like or value) >= scale[0]), scales[-1])
+    scaled = value / factor
+    return f"{scaled:.4g} {name}" if abs(scaled) < 1e4 else f"{scaled:.0f} {name}"
+
+
+def format_change(ratio: float | None) -> str:
+    return "-" if ratio is None or not math.isfinite(ratio) else f"{ratio - 1:+.1%}"

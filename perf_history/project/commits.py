@@ -1,13 +1,17 @@
-"""Asks git for the order of the stored commits, and for the `Perf-Accept` trailers along the branch."""
+"""Asks git for the stored commits' names and order, and for the `Perf-Accept` trailers along the branch."""
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import pandas as pd
 
 from perf_history.analysis.history.timeline import Timeline, TimelineCommit, build_timeline
 from perf_history.model.acceptance import TRAILER, Acceptance, parse_acceptances
-from perf_history.system.git import Commit, Repository
+from perf_history.project.workspace import Workspace
+from perf_history.system.commits import Commit, completed, is_hash
+from perf_history.system.errors import UserError
+from perf_history.system.git import Repository
 
 
 def read_timeline(rows: pd.DataFrame, repository: Repository | None, tip: str) -> Timeline:
@@ -66,3 +70,27 @@ def _merged_at(repository: Repository, tip: str, entries: Sequence[TimelineCommi
                 positions[name] = position
                 pending += parents.get(name, [])
     return positions
+
+
+def full_name(name: str, stored: Collection[str], repository: Repository | None) -> str | None:
+    """What the store calls the commit that a person has named. Results may come from a history that git lacks here."""
+    if name in stored:
+        return name
+    if repository and (commit := repository.find(name)):
+        return commit.hash
+    return completed(name, sorted(stored))
+
+
+def name_commit(workspace: Workspace, name: str) -> str:
+    """Like `full_name`, where the commit need not be known yet."""
+    repository = workspace.repository_if_any()
+    if found := full_name(name, set(workspace.store.commits()), repository):
+        return found
+    if is_hash(name):
+        return name.lower()
+    if repository and workspace.takes_in_asv_results:
+        # In the project's own repository, an unknown name is a slip, and this raises.
+        return repository.resolve(name).hash
+    if re.match(r"HEAD\b|@", name):
+        raise UserError(f"No git repository here knows {name}. Give the commit's hash.")
+    return name

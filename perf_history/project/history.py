@@ -1,75 +1,94 @@
 """Reads a project's history from its store, git and the triage file, and finds the alerts in it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from perf_history.analysis.history import spread
-from perf_history.analysis.history.alerts import Alert, group_changes
+from perf_history.analysis.history.alerts import Alert, group_changes, narrowed
 from perf_history.analysis.history.changes import level_changes
 from perf_history.analysis.history.disturbed import unjudged_warnings
 from perf_history.analysis.history.intent import with_acceptances
 from perf_history.analysis.history.outages import outages
 from perf_history.analysis.history.series import COLUMNS, History, build_history
-from perf_history.analysis.history.timeline import Timeline, starting_with
-from perf_history.analysis.history.triage import SeriesKey, Triage
+from perf_history.analysis.history.timeline import Timeline
+from perf_history.analysis.history.triage import Triage
+from perf_history.model.case import SeriesKey
 from perf_history.model.limits import LimitRules
+from perf_history.model.selection import Selection
 from perf_history.project import triage_file
-from perf_history.project.commits import read_timeline, read_trailers
+from perf_history.project.commits import full_name, read_timeline, read_trailers
 from perf_history.project.workspace import Workspace
-from perf_history.system.errors import UserError
+from perf_history.system.commits import starting_with
+from perf_history.system.errors import UserError, prefixed, suggestion
 from perf_history.system.git import Repository
+from perf_history.system.progress import LOG
 
 # Samples are the bulk of a store, so only those of each machine's newest commits are read.
 _COMMITS_FOR_SPREAD = 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Analysis:
     history: History
     alerts: list[Alert]
     warnings: list[str]
-    triage: Triage = field(default_factory=Triage)
+    triage: Triage
+    problems: Sequence[str] = ()  # what could not be read
 
 
-def current_alerts(project: Workspace) -> list[Alert]:
-    """Every alert in the store as it is now, in any state, newest first."""
-    return analyse(project, project.settings.limits).alerts
-
-
-def triage_path(project: Workspace) -> Path:
-    return project.settings.folder / triage_file.FILE_NAME
-
-
-def analyse(project: Workspace, rules: LimitRules, more_columns: Sequence[str] = ()) -> Analysis:
-    triage = triage_file.read_triage(triage_path(project))
-    rows = project.store.read([*COLUMNS, *more_columns], categorical=True)
+def analyse(project: Workspace, more_columns: Sequence[str] = ()) -> Analysis:
+    triage = triage_file.read_triage(project.triage_path)
+    rows = project.store.read(list(dict.fromkeys([*COLUMNS, *more_columns])), categorical=True)
     repository = project.repository_if_any()
     tip = project.branch_tip(repository) if repository else "HEAD"
     if repository and not repository.find(tip):
         repository = None
     timeline = read_timeline(rows, repository, tip)
-    history = build_history(rows, timeline, triage, rules)
+    history = build_history(rows, timeline, triage, project.settings.limits)
 
     changes = [*level_changes(history, _round_spreads(project, history, triage)), *outages(history)]
     alerts = group_changes(changes, timeline)
     trailers, malformed = read_trailers(repository, tip, timeline) if repository and alerts else ({}, {})
-    try:
-        triage = _with_tags_resolved(triage, timeline, repository)
-        alerts = with_acceptances(alerts, timeline, triage, trailers)
-    except UserError as error:
-        raise UserError(f"{triage_path(project)}: {error}") from None
+    with prefixed(project.triage_path):
+        triage = _with_full_names(triage, timeline, repository)
+    alerts = with_acceptances(alerts, timeline, triage, trailers)
 
     warnings = [problem for alert in alerts if alert.fails_check for problem in malformed.get(alert.span.last, [])]
-    warnings += _idle_decisions(triage, history, triage_path(project))
+    warnings += _idle_decisions(triage, history, project.triage_path)
     warnings += unjudged_warnings(history)
     if timeline.off_branch and not history.series:
         warnings.append(
             f"No measured commit is on {tip}, the branch whose history is shown: see `branches` in asv's settings."
         )
     return Analysis(history, alerts, warnings, triage)
+
+
+def look_up(
+    project: Workspace, selection: Selection, machine: str | None, more_columns: Sequence[str] = ()
+) -> Analysis:
+    """For the chosen cases, with plain asv's results. An alert has one id under every filter."""
+    problems = project.asv_results.pull()
+    if not project.store.folder.is_dir() and not project.takes_in_asv_results:
+        raise UserError(f"There is no store at {project.store.folder}.")
+    analysis = analyse(project, more_columns)
+    problems += project.store.problems
+    for message in [*problems, *analysis.warnings]:
+        LOG.warning(message)
+
+    series = analysis.history.series
+    if machine is not None:
+        if machine not in (machines := {one.key.machine for one in series}):
+            raise UserError(f"The history has no machine {machine!r}. {suggestion(machine, machines)}")
+        series = [one for one in series if one.key.machine == machine]
+    if not selection.selects_everything:
+        cases = set(selection.choose({one.key.case for one in series}))
+        series = [one for one in series if one.key.case in cases]
+    keys = {one.key for one in series}
+    alerts = narrowed(analysis.alerts, lambda case: case.key in keys)
+    return replace(analysis, history=replace(analysis.history, series=series), alerts=alerts, problems=problems)
 
 
 def off_branch_history(analysis: Analysis, rules: LimitRules) -> History | None:
@@ -81,7 +100,7 @@ def off_branch_history(analysis: Analysis, rules: LimitRules) -> History | None:
     position_of = {entry.hash: position for position, entry in enumerate(entries)}
     hashes, rows = sorted(position_of), rows[rows["position"] < 0]
     for stored in set(rows["commit"].unique()) - set(position_of):
-        position_of[stored] = position_of[starting_with(stored.lower(), hashes)[0]]
+        position_of[stored] = position_of[starting_with(stored, hashes)[0]]
     # Whichever command measured them, there is no suite of the branch to hold them to.
     return build_history(rows.assign(origin="run"), Timeline(entries, position_of, []), analysis.triage, rules)
 
@@ -97,15 +116,13 @@ def _round_spreads(project: Workspace, history: History, triage: Triage) -> dict
     return spread.round_spreads(triage.renamed(project.store.read(spread.COLUMNS, commits, categorical=True)))
 
 
-def _with_tags_resolved(triage: Triage, timeline: Timeline, repository: Repository | None) -> Triage:
-    def resolved(name: str) -> str:
-        commit = repository.find(name) if repository and timeline.locate(name) is None else None
-        return commit.hash if commit else name
+def _with_full_names(triage: Triage, timeline: Timeline, repository: Repository | None) -> Triage:
+    def full(name: str) -> str:
+        return full_name(name, timeline.position_of, repository) or name
 
-    accepted = [
-        replace(entry, previous_commit=resolved(entry.previous_commit), commit=resolved(entry.commit))
-        for entry in triage.accepted
-    ]
+    accepted = (
+        replace(one, previous_commit=full(one.previous_commit), commit=full(one.commit)) for one in triage.accepted
+    )
     return replace(triage, accepted=tuple(accepted))
 
 
@@ -120,6 +137,6 @@ def _idle_decisions(triage: Triage, history: History, path: Path) -> list[str]:
         *(
             f"{path}, accept {number}: the commit {accepted.commit} is not in this history."
             for number, accepted in enumerate(triage.accepted, start=1)
-            if history.timeline.locate(accepted.commit) is None
+            if accepted.commit not in history.timeline.position_of
         ),
     ]

@@ -1,19 +1,19 @@
 """Reads and adds to `perf-triage.toml`, where people record their decisions about a history."""
 
 import json
-import math
 import re
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, time
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
-from perf_history.analysis.history.triage import Accepted, Direction, Exclusion, Rename, Renamed, SeriesKey, Triage
-from perf_history.model.case import encode_params
+from perf_history.analysis.history.triage import Accepted, Direction, Exclusion, Rename, Renamed, Triage
+from perf_history.model.case import SeriesKey, encode_params
 from perf_history.system import atomic
 from perf_history.system.errors import UserError, suggestion
+from perf_history.system.fields import Fields
+from perf_history.system.text import read_text
 
 FILE_NAME = "perf-triage.toml"
 MAX_BYTES = 5_000_000
@@ -58,80 +58,33 @@ def add_acceptance(path: Path, accepted: Accepted) -> None:
 
 
 def _read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except FileNotFoundError:
-        return ""
-    if len(content) > MAX_BYTES:
-        raise UserError(f"{path}: larger than the limit of {MAX_BYTES:,} bytes. Is this the right file?")
-    try:
-        return content.decode("utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content[: error.start].count(b"\n") + 1
-        raise UserError(f"{path}: line {line} is not {error.encoding.upper()} text. Save the file as UTF-8.") from None
+    return read_text(path, MAX_BYTES) if path.exists() else ""
 
 
 def _parse(text: str, path: Path) -> Triage:
     try:
-        document = _Table(tomllib.loads(text), str(path), tuple(_KEYS))
+        document = Fields(tomllib.loads(text), f"{path}: ", _KEYS)
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{path}: not valid TOML: {error}.") from None
     except (RecursionError, ValueError):
         raise UserError(f"{path}: holds a value too long or too deeply nested for a triage file.") from None
     triage = Triage(
-        accepted=tuple(map(_accepted, document.tables("accept", _KEYS["accept"]))),
-        exclusions=tuple(map(_exclusion, document.tables("exclude", _KEYS["exclude"]))),
-        renames=tuple(map(_rename, document.tables("rename", _KEYS["rename"]))),
+        accepted=tuple(map(_accepted, document.sections("accept", _KEYS["accept"]))),
+        exclusions=tuple(map(_exclusion, document.sections("exclude", _KEYS["exclude"]))),
+        renames=tuple(map(_rename, document.sections("rename", _KEYS["rename"]))),
     )
     _check_renames(triage.renames, path)
     return triage
 
 
-@dataclass(frozen=True)
-class _Table:
-    """One table of the file, read with type checks."""
-
-    values: Mapping[str, Any]
-    where: str
-    keys: Sequence[str]
-
-    def __post_init__(self) -> None:
-        for key in self.values:
-            if key not in self.keys:
-                raise self.error(f"unknown key {key!r}. {suggestion(key.lower(), self.keys)}")
-
-    def tables(self, key: str, keys: Sequence[str]) -> Iterator["_Table"]:
-        listed = self.values.get(key, [])
-        for number, values in enumerate(listed if isinstance(listed, list) else [listed], start=1):
-            if not isinstance(values, dict):
-                raise self.error(f"{key} must be a list of tables, as under [[{key}]].")
-            yield _Table(values, f"{self.where}, {key} {number}", keys)
-
-    def optional_text(self, key: str) -> str | None:
-        return self.text(key) if key in self.values else None
-
-    def text(self, key: str) -> str:
-        if key not in self.values:
-            raise self.error(f"{key} is missing.")
-        value = self.values[key]
-        if not isinstance(value, str):
-            raise self.error(f"{key} must be text in quotes, not {value!r}.")
-        return value
-
-    def moment(self, key: str, time_of_day: time) -> datetime | None:
-        value = self.values.get(key)
-        if value is None:
-            return None
-        if isinstance(value, str):
-            value = _iso_moment(value.strip()) or value
-        if not isinstance(value, date):
-            raise self.error(f"{key} must be a date such as 2026-03-31 or 2026-03-31T14:00:00Z, not {value!r}.")
-        moment = value if isinstance(value, datetime) else datetime.combine(value, time_of_day)
-        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-
-    def error(self, cause: str) -> UserError:
-        return UserError(f"{self.where}: {cause}")
+def _moment(table: Fields, key: str, time_of_day: time) -> datetime | None:
+    if (value := table.values.get(key)) is None:
+        return None
+    value = _iso_moment(value.strip()) if isinstance(value, str) else value
+    if not isinstance(value, date):
+        raise table.refusal(key, "a date such as 2026-03-31 or 2026-03-31T14:00:00Z")
+    moment = value if isinstance(value, datetime) else datetime.combine(value, time_of_day)
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def _iso_moment(text: str) -> date | None:
@@ -141,20 +94,20 @@ def _iso_moment(text: str) -> date | None:
         return None
 
 
-def _accepted(table: _Table) -> Accepted:
+def _accepted(table: Fields) -> Accepted:
     directions: dict[str, Direction] = {name: name for name in get_args(Direction)}
-    direction = table.text("direction").strip().lower()
+    direction = table.required_text("direction").strip().lower()
     if direction not in directions:
         raise table.error(f"direction cannot be {direction!r}. {suggestion(direction, directions)}")
-    ratios = dict(map(_case, table.tables("cases", _CASE_KEYS)))
+    ratios = dict(map(_case, table.sections("cases", _CASE_KEYS)))
     if not ratios:
         raise table.error("cases is missing. `perf-history accept` writes these entries.")
-    previous, commit = table.text("previous_commit").strip(), table.text("commit").strip()
-    return Accepted(previous, commit, directions[direction], table.text("reason"), ratios)
+    previous, commit = table.required_text("previous_commit").strip(), table.required_text("commit").strip()
+    return Accepted(previous, commit, directions[direction], table.required_text("reason"), ratios)
 
 
-def _case(table: _Table) -> tuple[SeriesKey, float | None]:
-    params, ratio = table.values.get("params", {}), table.values.get("ratio")
+def _case(table: Fields) -> tuple[SeriesKey, float | None]:
+    params, ratio = table.values.get("params", {}), table.positive("ratio")
     try:
         params = json.loads(params) if isinstance(params, str) else params
         encoded = encode_params(params) if isinstance(params, dict) else None
@@ -162,25 +115,24 @@ def _case(table: _Table) -> tuple[SeriesKey, float | None]:
         encoded = None
     if encoded is None:
         raise table.error("""params must be a JSON object in quotes, such as '{"hidden": 4096}'.""")
-    if ratio is not None and (type(ratio) not in (int, float) or not 0 < ratio < math.inf):
-        raise table.error(f"ratio must be a positive number such as 1.08, not {ratio!r}.")
-    return SeriesKey(table.text("machine"), table.text("env"), table.text("benchmark"), encoded), ratio
+    machine, env, benchmark = map(table.required_text, SeriesKey._fields[:3])
+    return SeriesKey(machine, env, benchmark, encoded), ratio
 
 
-def _exclusion(table: _Table) -> Exclusion:
-    run, since, until = table.optional_text("run"), table.moment("from", time.min), table.moment("until", time.max)
+def _exclusion(table: Fields) -> Exclusion:
+    run, since, until = table.text("run"), _moment(table, "from", time.min), _moment(table, "until", time.max)
     if run is None and since is None and until is None:
         raise table.error("name a run, or dates with from and until.")
     if since and until and since > until:
         raise table.error(f"from ({since:%Y-%m-%d %H:%M}) is after until ({until:%Y-%m-%d %H:%M}).")
-    return Exclusion(run and run.strip(), since, until, table.optional_text("machine"))
+    return Exclusion(run and run.strip(), since, until, table.text("machine"))
 
 
-def _rename(table: _Table) -> Rename:
+def _rename(table: Fields) -> Rename:
     kinds: list[Renamed] = [kind for kind in get_args(Renamed) if kind in table.values]
     if len(kinds) != 1:
         raise table.error(f"give the old name under exactly one of {', '.join(get_args(Renamed))}.")
-    return Rename(kinds[0], table.text(kinds[0]), table.text("to"))
+    return Rename(kinds[0], table.required_text(kinds[0]), table.required_text("to"))
 
 
 def _check_renames(renames: Sequence[Rename], path: Path) -> None:

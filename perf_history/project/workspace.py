@@ -1,13 +1,21 @@
 """Finds the configuration, the store and the repository that a command works on."""
 
+import os
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from perf_history.settings import Settings, find_config, read_settings, settings_from_mapping
+from perf_history.model.measurement import Measurement
+from perf_history.project import triage_file
+from perf_history.project.asv_results import AsvResults
+from perf_history.settings import CONFIG_NAMES, Options, Settings, nearest_config, read_settings, settings_from_mapping
 from perf_history.store.folder import Store
+from perf_history.system import interrupts
 from perf_history.system.errors import UserError
-from perf_history.system.git import Repository
+from perf_history.system.git import Repository, run_git
+from perf_history.system.progress import LOG
 
 
 @dataclass(frozen=True)
@@ -16,26 +24,62 @@ class Workspace:
     store: Store
     # False for a bare `--store`: the asv results around the current folder may belong to another store.
     takes_in_asv_results: bool
+    flags: Mapping[str, str] = field(default_factory=dict)  # with which a printed command opens the same
 
     @classmethod
     def open(
-        cls, config: Path | None, store: Path | None, *, measures: bool = False, needs_store: bool = True
+        cls,
+        config: Path | None,
+        store: Path | None,
+        *,
+        measures: bool = False,
+        needs_store: bool = True,
+        start: Path | None = None,
     ) -> "Workspace":
-        path = config or find_config(Path.cwd())
-        if path is not None:
+        """The configuration is looked for from `start`, or from the current folder."""
+        start, needs_config = start or Path.cwd(), measures or (store is None and needs_store)
+        if path := config or nearest_config(start) or (config_below(start) if needs_config else None):
             settings = read_settings(path)
-        elif not measures and (store is not None or not needs_store):
-            settings = settings_from_mapping({}, Path.cwd() / "asv.conf.json")
-        else:
+        elif needs_config:
             other_way = "" if measures else ", or a store with --store"
-            raise UserError(f"No asv.conf.json in {Path.cwd()} or above it. Name one with --config{other_way}.")
+            raise UserError(f"No asv.conf.json in {start}, above it or below it. Name one with --config{other_way}.")
+        else:
+            settings = settings_from_mapping({}, start / CONFIG_NAMES[0])
+        settings = replace(settings, store=store.resolve()) if store else settings
         takes_in = needs_store and (measures or config is not None or store is None)
-        return cls(settings, Store(store.resolve() if store else settings.store), takes_in)
+        given = {"--config": config, "--store": store}
+        return cls(
+            settings, Store(settings.store), takes_in, {flag: _as_typed(path) for flag, path in given.items() if path}
+        )
 
-    def with_limits(self, threshold: float | None, min_delta_us: float | None) -> "Workspace":
-        """This project with the limits given on the command line."""
-        limits = self.settings.limits.with_defaults(threshold, min_delta_us)
-        return replace(self, settings=replace(self.settings, limits=limits))
+    @property
+    def asv_results(self) -> AsvResults:
+        return AsvResults(self.settings.results_dir, self.store, self.repository_if_any, self.takes_in_asv_results)
+
+    @property
+    def triage_path(self) -> Path:
+        return self.settings.folder / triage_file.FILE_NAME
+
+    def with_options(self, options: Options) -> "Workspace":
+        return replace(self, settings=self.settings.with_options(options))
+
+    def add_results(self, rows: Sequence[Measurement], benchmarks: Sequence[Mapping[str, Any]]) -> None:
+        """Adds one commit's rows to the store and to asv's results."""
+        if rows:
+            with self.asv_results.pushing(rows[0], benchmarks), interrupts.postponed():
+                self.store.add(rows)
+
+    def can_store(self) -> bool:
+        """For commands whose answer does not depend on the store, and so must not be lost to it. Says what is wrong."""
+        try:
+            self.store.check_writable()
+            self.store.commits()  # meets any file of a newer format
+        except UserError as error:
+            LOG.warning(f"These measurements are not stored. {error}")
+            return False
+        for problem in self.store.problems:
+            LOG.warning(problem)
+        return True
 
     def repository(self) -> Repository:
         """The repository that `repo` names. A URL must name the one that holds the configuration, or its twin."""
@@ -63,6 +107,23 @@ class Workspace:
         branch = self.settings.branch
         names = [branch, f"origin/{branch}"] if branch else []
         return next((name for name in names if repository.find(name)), "HEAD")
+
+
+def config_below(folder: Path) -> Path | None:
+    """Projects often keep theirs in a subfolder."""
+    patterns = [f":(glob)**/{name}" for name in CONFIG_NAMES]
+    try:
+        listing = run_git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *patterns)
+    except UserError:  # no repository, or no git
+        return None
+    found = sorted({name for name in map(os.fsdecode, listing.split(b"\0")) if (folder / name).is_file()})
+    if len(found) > 1:
+        raise UserError(f"There are several configurations: {', '.join(found)}. Name one with --config.")
+    return (folder / found[0]).resolve() if found else None
+
+
+def _as_typed(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 def _last_name(location: str) -> str:

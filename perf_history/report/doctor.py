@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from perf_history.report.text import count, printable
+from perf_history.system.text import count, printable
 
 Area = Literal["machine", "device", "toolchain", "configuration", "suite", "store"]
 # An error stops a command from working. With `broken` it works, but for a case or a file.

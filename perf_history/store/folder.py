@@ -13,8 +13,8 @@ import pyarrow as pa
 from filelock import FileLock
 
 from perf_history.model import units
+from perf_history.model.measurement import Measurement, kernel_sources
 from perf_history.store import bundles, parquet, repeats, sources, tables
-from perf_history.store.schema import Row
 from perf_history.system import atomic
 from perf_history.system.errors import UserError
 
@@ -38,9 +38,11 @@ class Store:
         """Holds only what is derived, and can be deleted."""
         return self.folder / ".cache"
 
-    def add(self, rows: Sequence[Row]) -> None:
+    def add(self, rows: Sequence[Measurement]) -> None:
+        for kernel_hash, source in kernel_sources(rows).items():
+            self.add_source(kernel_hash, source)
         if rows:
-            self.add_table(tables.from_records([vars(_in_seconds(row)) for row in rows]), rows[0].run_id)
+            self.add_table(tables.from_records([_in_seconds(row).columns() for row in rows]), rows[0].run_id)
 
     def add_table(self, table: pa.Table, run_id: str) -> None:
         parquet.write_file(self.runs / f"{run_id}-{uuid.uuid4().hex[:8]}{parquet.SUFFIX}", table)
@@ -50,7 +52,7 @@ class Store:
     ) -> pd.DataFrame:
         """The stored rows in no set order, or only some columns or commits of them.
 
-        The columns are those of `Row`, and `bandwidth_gbs`. Numbers are float64 (NaN where absent), times are
+        The columns are those of a `Measurement`, and `bandwidth_gbs`. Numbers are float64 (NaN where absent), times are
         datetime64[us, UTC], `full_suite` is bool, and a `samples` cell is None or an array of one array per round.
         Text has pandas' default string type; test for absent text with `isna`. With `categorical`, text columns are
         categoricals with sorted categories, all in use: a whole history then takes a tenth of the memory.
@@ -158,7 +160,7 @@ def _listed(folder: Path, suffix: str) -> list[Path]:
     return [folder / name for name in sorted(names) if name.endswith(suffix) and not name.startswith(".")]
 
 
-def _in_seconds(row: Row) -> Row:
+def _in_seconds(row: Measurement) -> Measurement:
     """A `track_` benchmark may report a time in any unit."""
     if units.stored_unit(row.unit) == row.unit:
         return row

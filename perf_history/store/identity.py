@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from perf_history.model.measurement import SERIES_COLUMNS
 from perf_history.store import tables
-from perf_history.store.schema import SERIES_COLUMNS
 
 IDENTITY_COLUMNS = [*SERIES_COLUMNS, "commit", "status", "value"]
 

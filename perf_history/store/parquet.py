@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from perf_history.model.measurement import SERIES_COLUMNS
 from perf_history.store import checksum, tables
-from perf_history.store.schema import COMPACT_SCHEMA, FORMAT_VERSION, FORMAT_VERSION_KEY, SERIES_COLUMNS, TEXT
+from perf_history.store.schema import COMPACT_SCHEMA, FORMAT_VERSION, FORMAT_VERSION_KEY, TEXT
 from perf_history.system import atomic
 from perf_history.system.errors import UserError
 

@@ -8,11 +8,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from perf_history.store.schema import COMPACT_SCHEMA, SERIES_COLUMNS, TEXT
+from perf_history.model.case import CaseId
+from perf_history.model.measurement import SERIES_COLUMNS
+from perf_history.model.metrics import BANDWIDTH
+from perf_history.store.schema import COMPACT_SCHEMA, TEXT
 
 COLUMNS: list[str] = COMPACT_SCHEMA.names
-BANDWIDTH = "bandwidth_gbs"
-FRAME_COLUMNS = [*COLUMNS, BANDWIDTH]
+FRAME_COLUMNS = [*COLUMNS, BANDWIDTH.name]
 # Not stored: the name of the run file that a row was read from.
 FILE = "run_file"
 _FIELDS = COMPACT_SCHEMA.append(pa.field(FILE, TEXT))
@@ -111,7 +113,7 @@ def in_history_order(table: pa.Table) -> pa.Table:
 
 def stored_columns(names: Sequence[str]) -> list[str]:
     """The stored columns that `to_frame` needs to make the columns `names`."""
-    needed = [part for name in names for part in (["bytes_moved", "value"] if name == BANDWIDTH else [name])]
+    needed = [part for name in names for part in ([BANDWIDTH.work, "value"] if name == BANDWIDTH.name else [name])]
     return list(dict.fromkeys(needed))
 
 
@@ -120,8 +122,8 @@ def to_frame(table: pa.Table, names: Sequence[str], *, categorical: bool = False
 
 
 def _series(table: pa.Table, name: str, categorical: bool) -> Any:
-    if name == BANDWIDTH:
-        return table["bytes_moved"].to_pandas() / table["value"].to_pandas() / 1e9
+    if name == BANDWIDTH.name:
+        return BANDWIDTH.of(dict(to_frame(table, stored_columns([name]))))
     column = table[name]
     if column.type == pa.int64():
         return column.cast(pa.float64(), safe=False).to_pandas().copy()
@@ -134,3 +136,10 @@ def _series(table: pa.Table, name: str, categorical: bool) -> Any:
     texts = sorted(pc.unique(whole).cast(pa.string()).drop_null().to_pylist())
     codes = pc.index_in(whole.dictionary, pa.array(texts, pa.string())).take(whole.indices).fill_null(-1)
     return pd.Categorical.from_codes(codes.to_numpy(), pd.Index(texts, dtype=str), validate=False)
+
+
+def rows_of_cases(rows: pa.Table, choose: Callable[[Iterable[CaseId]], list[CaseId]]) -> pa.Table:
+    """The rows of those cases that `choose` picks from all."""
+    cases = pd.MultiIndex.from_frame(to_frame(rows, CaseId._fields, categorical=True))
+    chosen = choose(CaseId(*case) for case in cases.unique())
+    return rows.filter(cases.isin(chosen)) if chosen else rows.slice(0, 0)

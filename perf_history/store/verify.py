@@ -8,9 +8,9 @@ from typing import get_args
 
 import pyarrow as pa
 
+from perf_history.model.measurement import SERIES_COLUMNS, Status
 from perf_history.store import parquet, sources, tables
 from perf_history.store.folder import Store
-from perf_history.store.schema import SERIES_COLUMNS, Status
 
 _REMEDY = "Restore or delete it. Once it is deleted, `perf-history sync` brings back a file that had been shared."
 

@@ -7,7 +7,7 @@ import time
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO
@@ -50,12 +50,15 @@ def create(path: Path, content: bytes) -> bool:
     return True
 
 
+def writing(path: Path) -> AbstractContextManager[BinaryIO]:
+    """Like `replacing`, but a link stays a link, and a pipe or a device such as /dev/stdout is written to."""
+    is_special = path.is_symlink() or (path.exists() and not path.is_file())
+    return path.open("wb") if is_special else replacing(path)
+
+
 def write_text(path: Path, text: str) -> None:
-    if path.is_symlink() or (path.exists() and not path.is_file()):
-        # Renaming would replace the link or the device, such as /dev/stdout, instead of writing to it.
-        path.write_text(text, encoding="utf-8")
-    else:
-        write_bytes(path, text.encode())
+    with writing(path) as file:
+        file.write(text.encode())
 
 
 def clear_leftovers(folder: Path) -> None:

@@ -1,7 +1,8 @@
 """How commands end."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 
@@ -23,3 +24,12 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     if nearest := difflib.get_close_matches(name, names, n=1):
         return f"Did you mean {nearest[0]!r}?"
     return f"Known: {', '.join(names) or 'none'}."
+
+
+@contextmanager
+def prefixed(place: object) -> Iterator[None]:
+    """Says where an error lies, for code that knows only what is wrong."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{place}: {error}") from None

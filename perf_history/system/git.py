@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from perf_history.system.commits import Commit, completed, is_hash
 from perf_history.system.errors import UserError
 
 # Set inside git hooks, where they would aim every command at the hook's repository and index.
@@ -20,21 +21,6 @@ Setting = tuple[str, str]
 
 class GitError(UserError):
     """git refused a command."""
-
-
-@dataclass(frozen=True)
-class Commit:
-    hash: str
-    date: datetime
-    message: str
-
-    @property
-    def subject(self) -> str:
-        return self.message.strip().partition("\n")[0].strip()
-
-    @property
-    def short(self) -> str:
-        return self.hash[:8]
 
 
 def run_git(
@@ -94,21 +80,28 @@ class Repository:
 
     def resolve(self, revision: str) -> Commit:
         """The commit that a hash, branch or tag names."""
-        if commit := self.find(revision):
+        if commit := self.find_all([revision], refuse_ambiguous=True).get(revision):
             return commit
-        if re.fullmatch(r"[0-9a-fA-F]{4,}", revision):
-            candidates = self.known(self.text("rev-parse", f"--disambiguate={revision}").split())
-            if len(candidates) > 1:
-                raise UserError(f"{revision} fits several commits: {', '.join(candidates)}. Give more digits.")
         advice = " This clone is shallow: run `git fetch --unshallow`." if self.is_shallow() else ""
         raise UserError(f"git knows no commit {revision!r} in {self.root}.{advice}")
 
     def find(self, revision: str) -> Commit | None:
+        return self.find_all([revision]).get(revision)
+
+    def find_all(self, revisions: Iterable[str], *, refuse_ambiguous: bool = False) -> dict[str, Commit]:
+        """By the name given, for those that name one commit here, on a branch or not."""
+        names = [name for name in revisions if name.isprintable()]
+        question = "".join(f"{name}^{{commit}}\n" for name in names)
         try:
-            full_hash = self.text("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").strip()
-            return next(iter(self._log("-1", full_hash)), None)
-        except GitError:
-            return None
+            answers = self.text("cat-file", "--batch-check=%(objectname)", stdin=question).splitlines()
+        except GitError:  # as for HEAD@{99}
+            return {}
+        hashes = {name: answer for name, answer in zip(names, answers, strict=True) if is_hash(answer)}
+        if refuse_ambiguous:
+            self._refuse_ambiguous([name for name in names if name not in hashes and is_hash(name)])
+        found = self._log("--no-walk", "--stdin", stdin="\n".join(hashes.values())) if hashes else []
+        commits = {commit.hash: commit for commit in found}
+        return {name: commits[full_hash] for name, full_hash in hashes.items()}
 
     def first_parent_history(self, tip: str, since: str | None = None) -> list[Commit]:
         """The branch's own commits, oldest first, up to `tip` and after `since`."""
@@ -119,11 +112,8 @@ class Repository:
         return self._log("--topo-order", "--reverse", *self._range(tip, since))
 
     def known(self, hashes: Iterable[str]) -> dict[str, Commit]:
-        """The commits among `hashes` that this repository holds, on a branch or not."""
-        wanted = "".join(f"{name}\n" for name in hashes if re.fullmatch(r"[0-9a-f]{4,64}", name))
-        listing = self.text("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=wanted).splitlines()
-        present = "".join(f"{line.split()[0]}\n" for line in listing if line.endswith(" commit"))
-        return {commit.hash: commit for commit in self._log("--no-walk", "--stdin", stdin=present)} if present else {}
+        """By full hash. A stored name that is no hash is not looked up: a branch of that name may have moved since."""
+        return {commit.hash: commit for commit in self.find_all(filter(is_hash, hashes)).values()}
 
     def merge_base(self, first: Commit, second: Commit) -> Commit | None:
         try:
@@ -144,6 +134,11 @@ class Repository:
     def has_changes(self, path: Path | None = None) -> bool:
         """Whether the working tree differs from HEAD, counting untracked files that are not ignored."""
         return bool(self.text("status", "--porcelain", "--", str(path or self.root)))
+
+    def _refuse_ambiguous(self, prefixes: list[str]) -> None:
+        answers = self.text("cat-file", "--batch-check", stdin="".join(f"{prefix}\n" for prefix in prefixes))
+        for prefix in re.findall(r"^(\w+) ambiguous$", answers, re.MULTILINE):
+            completed(prefix, sorted(self.known(self.text("rev-parse", f"--disambiguate={prefix.lower()}").split())))
 
     def _range(self, tip: str, since: str | None) -> list[str]:
         return [self.resolve(tip).hash, *([f"^{self.resolve(since).hash}"] if since else [])]

@@ -1,30 +1,22 @@
 """`bench`: times the working tree and stores nothing."""
 
-from dataclasses import dataclass
+from contextlib import nullcontext
 
-from perf_history.measure.session import MeasureContext
-from perf_history.model.case import CaseId
+from perf_history.measure.context import MeasureContext
+from perf_history.measure.results import rows_of
 from perf_history.model.selection import Selection
-from perf_history.store.schema import Row
-from perf_history.workflows.measuring import choose_cases, holding_device, measure, rows_of
+from perf_history.results.measurements import BenchResult
 
 
-@dataclass(frozen=True)
-class BenchResult:
-    cases: list[CaseId]
-    rows: list[Row]
-    problems: list[str]
-
-
-def list_cases(context: MeasureContext, selection: Selection) -> BenchResult:
-    with context.session(None) as session:
+def bench(context: MeasureContext, selection: Selection, rounds: int, *, list_only: bool = False) -> BenchResult:
+    with nullcontext(context) if list_only else context.holding_card() as context, context.session(None) as session:
+        cases = session.catalog.choose(selection)
+        if not list_only:
+            session.measure(cases, rounds)
+        problems = list(session.catalog.problems.values())
         return BenchResult(
-            choose_cases(context, selection, session.catalog), [], list(session.catalog.problems.values())
+            machine=context.machine,
+            rows=rows_of(context, session),
+            problems=problems,
+            listed=cases if list_only else (),
         )
-
-
-def bench(context: MeasureContext, selection: Selection, rounds: int) -> BenchResult:
-    with holding_device(context) as context, context.session(None) as session:
-        cases = choose_cases(context, selection, session.catalog)
-        measure(session, cases, rounds)
-        return BenchResult(cases, rows_of(context, session, None, "run"), list(session.catalog.problems.values()))

@@ -5,45 +5,43 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from perf_history.analysis.verdicts.cases import CaseVerdict
-from perf_history.analysis.verdicts.comparison import Bisection
-from perf_history.measure.session import MeasureContext, Session
+from perf_history.analysis.verdicts.comparison import INCOMPLETE
+from perf_history.measure.context import MeasureContext
+from perf_history.measure.results import results_of
+from perf_history.measure.session import Session
 from perf_history.model.limits import LimitRules
 from perf_history.model.selection import Selection
+from perf_history.model.units import format_change
 from perf_history.project.workspace import Workspace
-from perf_history.report.text import format_change, note
-from perf_history.system.errors import ExitCode, UserError
-from perf_history.system.git import Commit
-from perf_history.workflows.measuring import can_store, choose_cases, holding_device, store_session
+from perf_history.results.comparison import BisectResult
+from perf_history.system.commits import Commit
+from perf_history.system.errors import UserError
+from perf_history.system.progress import Progress
 from perf_history.workflows.paired_rounds import PairedRounds
 
 _MOVED = ("slower", "faster")
-_BROKEN = ("failed", "wrong", "missing")
 
 
 def bisect(
-    project: Workspace,
-    context: MeasureContext,
-    good_name: str,
-    bad_name: str,
-    selection: Selection,
-    budget_s: float | None,
-) -> Bisection:
-    repository = context.repository
+    project: Workspace, context: MeasureContext, good_name: str, bad_name: str, selection: Selection
+) -> BisectResult:
+    # Only a change of the value is followed.
+    repository, context = context.repository, replace(context, settings=replace(context.settings, fail_on=()))
     good, bad = repository.resolve(good_name), repository.resolve(bad_name)
     if good == bad or repository.merge_base(good, bad) != good:
         raise UserError(f"{good_name} must be an ancestor of {bad_name}: name the older commit first.")
     commits = [good, *repository.first_parent_history(bad.hash, good.hash)]
-    stores = can_store(project)
+    stores = project.can_store()
 
     def keep(session: Session, commit: Commit) -> None:
         if stores:
-            store_session(project, context, session, commit, "bisect")
+            project.add_results(*results_of(context, session, commit, "bisect"))
 
-    with holding_device(context) as context, context.session(good.hash) as anchor:
-        note(f"{good.short} against {bad.short}")
+    with context.holding_card() as context, context.session(good.hash) as anchor:
+        context.progress(Progress(f"{good.short} against {bad.short}"))
         with context.session(bad.hash) as far:
-            cases = choose_cases(context, selection, far.catalog, anchor.catalog.cases)
-            verdicts = PairedRounds(anchor, far, context.settings.limits, brief=False).judge(cases, budget_s)
+            cases = far.catalog.choose(selection, anchor.catalog.cases)
+            verdicts = PairedRounds(anchor, far, context.settings, brief=False).judge(cases)
             keep(anchor, good)
             keep(far, bad)
         overall = _clearest_change(verdicts)
@@ -51,34 +49,34 @@ def bisect(
             return _no_change(verdicts)
         if len(commits) == 2:
             return _found(bad, overall, [])
-        return _Search(keep, context, anchor, overall, budget_s).run(commits)
+        return _Search(keep, context, anchor, overall).run(commits)
 
 
 def _clearest_change(verdicts: Sequence[CaseVerdict]) -> CaseVerdict | None:
     """The largest slowdown; else a case that stopped running; else the largest gain."""
     ran_at_first = [verdict for verdict in verdicts if verdict.base_value is not None]
-    for kinds in (("slower",), _BROKEN, ("faster",)):
+    for kinds in (("slower",), INCOMPLETE, ("faster",)):
         if changed := [verdict for verdict in ran_at_first if verdict.verdict in kinds]:
             return max(changed, key=lambda verdict: abs(math.log(verdict.slowdown or 1)))
     return None
 
 
-def _no_change(verdicts: Sequence[CaseVerdict]) -> Bisection:
+def _no_change(verdicts: Sequence[CaseVerdict]) -> BisectResult:
     if doubtful := [verdict for verdict in verdicts if verdict.verdict == "undecided"]:
         worst = max(doubtful, key=lambda verdict: verdict.slowdown or 1)
-        return Bisection(
+        return BisectResult(
             f"No change stands out from the noise; {worst.case} is undecided. Try a larger --budget.", evidence=worst
         )
     if any(verdict.verdict == "same" for verdict in verdicts):
-        return Bisection("There is no change between these commits.")
+        return BisectResult("There is no change between these commits.")
     reason = f" {verdicts[0].case}: {verdicts[0].reason}" if verdicts else ""
-    return Bisection(f"No selected case runs at both commits.{reason}", exit_code=ExitCode.INCOMPLETE)
+    return BisectResult(f"No selected case runs at both commits.{reason}", is_complete=False)
 
 
-def _found(commit: Commit, evidence: CaseVerdict, skipped: Sequence[Commit]) -> Bisection:
+def _found(commit: Commit, evidence: CaseVerdict, skipped: Sequence[Commit]) -> BisectResult:
     size = f" ({format_change(evidence.change.ratio)})" if evidence.change and evidence.change.ratio else ""
     conclusion = f"{evidence.case} is {evidence.verdict}{size} from {commit.short} on: {evidence.reason}"
-    return Bisection(conclusion, commit, evidence, [commit], skipped)
+    return BisectResult(conclusion, commit, evidence, [commit], skipped)
 
 
 @dataclass
@@ -89,10 +87,9 @@ class _Search:
     context: MeasureContext
     anchor: Session
     overall: CaseVerdict
-    budget_s: float | None
     skipped: list[Commit] = field(default_factory=list)
 
-    def run(self, commits: Sequence[Commit]) -> Bisection:
+    def run(self, commits: Sequence[Commit]) -> BisectResult:
         last_good, first_bad = 0, len(commits) - 1
         while untried := [index for index in range(last_good + 1, first_bad) if commits[index] not in self.skipped]:
             middle = (last_good + first_bad) / 2
@@ -106,28 +103,28 @@ class _Search:
                 last_good = probe
         return self._conclude(commits[last_good], commits[last_good + 1 : first_bad + 1])
 
-    def _conclude(self, before: Commit, candidates: Sequence[Commit]) -> Bisection:
+    def _conclude(self, before: Commit, candidates: Sequence[Commit]) -> BisectResult:
         """Measures across the step that the search arrived at: one wrong turn must not blame a bystander."""
         after, case = candidates[-1], self.overall.case
-        note(f"{before.short} against {after.short}, to confirm")
+        self.context.progress(Progress(f"{before.short} against {after.short}, to confirm"))
         with self.context.session(before.hash) as session:
             step = self._against(session, after, self.context.settings.limits)
             self.keep(session, before)
-        if step.verdict != self.overall.verdict and not {step.verdict, self.overall.verdict}.issubset(_BROKEN):
+        if step.verdict != self.overall.verdict and not {step.verdict, self.overall.verdict}.issubset(INCOMPLETE):
             conclusion = (
                 f"{case} is {self.overall.verdict} over the range, but the search ended at {after.short}, where it is "
                 f"'{step.verdict}'. The change is spread over several commits, or too small for this machine's noise."
             )
-            return Bisection(conclusion, evidence=self.overall, skipped=self.skipped)
+            return BisectResult(conclusion, evidence=self.overall, skipped=self.skipped)
         if len(candidates) > 1:
             names = ", ".join(commit.short for commit in candidates)
             conclusion = f"{case} became {step.verdict} at one of {names}; all but the last do not run."
-            return Bisection(conclusion, None, step, candidates, self.skipped, ExitCode.INCOMPLETE)
+            return BisectResult(conclusion, None, step, candidates, self.skipped, is_complete=False)
         return _found(after, step, self.skipped)
 
     def _is_changed_at(self, commit: Commit) -> bool | None:
         """None for a commit that does not run."""
-        note(f"{commit.short} {commit.subject}")
+        self.context.progress(Progress(f"{commit.short} {commit.subject}"))
         rules, whole = self.context.settings.limits, self.overall.slowdown
         if whole:
             # The question is which end this commit is nearer to.
@@ -135,9 +132,9 @@ class _Search:
             rules = replace(rules, threshold=halfway, min_delta_us=0.0, overrides=())
         verdict = self._against(self.anchor, commit, rules)
         if self.overall.verdict not in _MOVED:
-            return verdict.verdict in _BROKEN
+            return verdict.verdict in INCOMPLETE
         if verdict.change is None:
-            note(f"  skipped: {verdict.reason}")
+            self.context.progress(Progress(f"  skipped: {verdict.reason}"))
             return None
         if whole and verdict.slowdown:
             return math.log(verdict.slowdown) / math.log(whole) > 0.5
@@ -145,6 +142,8 @@ class _Search:
 
     def _against(self, base: Session, commit: Commit, rules: LimitRules) -> CaseVerdict:
         with self.context.session(commit.hash) as session:
-            (verdict,) = PairedRounds(base, session, rules, brief=False).judge([self.overall.case], self.budget_s)
+            (verdict,) = PairedRounds(base, session, replace(self.context.settings, limits=rules), brief=False).judge(
+                [self.overall.case]
+            )
             self.keep(session, commit)
         return verdict

@@ -1,27 +1,34 @@
 """`compare`: judges stored commits, or result files, against each other. Measures nothing."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
-from perf_history.analysis.verdicts.cases import Side, apply_acceptances
-from perf_history.analysis.verdicts.comparison import Comparison
-from perf_history.analysis.verdicts.stored import StoredRow, judge_sides, sides_of
+from perf_history.analysis.history.hosts import HOST_COLUMNS, passing_hosts
+from perf_history.analysis.verdicts.cases import apply_acceptances
+from perf_history.analysis.verdicts.stored import judge_sides, measurements_of
+from perf_history.formats import registry
 from perf_history.formats.jsonl import jsonl_case
+from perf_history.formats.source import BadInputError, ReadLog
 from perf_history.measure import naming
 from perf_history.measure.devices import open_device
 from perf_history.model.acceptance import Acceptance, gather_acceptances
 from perf_history.model.case import CaseId
+from perf_history.model.measurement import Measurement
 from perf_history.model.selection import Selection
 from perf_history.project import triage_file
-from perf_history.project.asv_results import take_in_asv_results
-from perf_history.project.history import triage_path
+from perf_history.project.commits import name_commit
 from perf_history.project.workspace import Workspace
+from perf_history.results.comparison import ComparisonResult
+from perf_history.settings import Options
+from perf_history.store import tables
 from perf_history.system.errors import UserError, suggestion
-from perf_history.workflows.exchange import name_commit, read_result_file
+from perf_history.system.progress import LOG
+from perf_history.system.text import as_arguments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,12 +36,19 @@ class CompareRequest:
     base: str
     head: str
     machines: Sequence[str] = ()  # one for both sides, or one each
-    env: str | None = None
+    envs: Sequence[str] = ()  # likewise
     device: str | None = None
     selection: Selection
-    fail_on: Sequence[str] = ()
+    options: Options
+    encoding: str | None = None
     strict: bool = False
-    arguments: Sequence[str] = ()  # as typed, to reproduce it
+
+    def command(self, project: Workspace) -> str:
+        flags = {"-K": self.selection.expression or None, "--machine": self.machines, "--env": self.envs}
+        more = {"--device": self.device, "--encoding": self.encoding, "--strict": self.strict, **project.flags}
+        return shlex.join(
+            ["perf-history", "compare", self.base, self.head, *as_arguments(flags | self.options.flags() | more)]
+        )
 
 
 @dataclass(frozen=True)
@@ -44,18 +58,17 @@ class _Source:
     is_file: bool
 
     def distinct(self, column: str) -> set[str]:
-        return set(self.rows[column])
+        return set(self.rows[column].dropna())
 
 
-def compare(project: Workspace, request: CompareRequest) -> Comparison:
-    if len(request.machines) > 2:
-        raise UserError("Give --machine once for both sides, or twice: for the base, then for the head.")
-    problems = take_in_asv_results(project)
-    base, head = _read(project, request.base), _read(project, request.head)
-    this_machine = naming.machine_name(open_device(request.device))
-    machines = [this_machine] if request.device and not request.machines else request.machines
-    base, head = _narrow(base, head, "machine", machines, this_machine)
-    base, head = _narrow(base, head, "env", [request.env] if request.env else [], naming.ENVIRONMENT_TYPE)
+def compare(project: Workspace, request: CompareRequest) -> ComparisonResult:
+    project, machines = project.with_options(request.options), request.machines
+    problems = project.asv_results.pull()
+    base, head = (_read(project, name, request.encoding) for name in (request.base, request.head))
+    if request.device and not machines and not (base.is_file and head.is_file):
+        machines = [naming.machine_name(open_device(request.device))]
+    base, head = _narrow(base, head, "machine", machines, _this_machine)
+    base, head = _narrow(base, head, "env", request.envs, lambda: naming.ENVIRONMENT_TYPE)
     base_sides, head_sides = _matched_sides(base, head)
     cases = request.selection.choose(dict.fromkeys([*head_sides, *base_sides]))
     if not any(case in base_sides and case in head_sides for case in cases):
@@ -70,20 +83,21 @@ def compare(project: Workspace, request: CompareRequest) -> Comparison:
         head_sides,
         cases,
         rules,
-        (*project.settings.fail_on, *request.fail_on),
+        project.settings.fail_on,
         absence_is_removal=len(machine_names) == 1 and bool(head.rows["full_suite"].any()),
+        passing_hosts=_passing_hosts(project) if base.distinct("host") != head.distinct("host") else (),
     )
     acceptances, notes = _acceptances(project, base, head)
     if any(verdict.change and verdict.change.rounds == 1 for verdict in verdicts):
         notes.append("Where a side has one value there is no measure of noise: the thresholds alone decide.")
     hashes = {name for verdict in verdicts for name in verdict.kernel_hashes or ()}
-    return Comparison(
+    return ComparisonResult(
         base=base.name,
         head=head.name,
         machine=" against ".join(machine_names) or "an unnamed machine",
         threshold=rules.threshold,
         cases=[apply_acceptances(verdict, acceptances) for verdict in verdicts],
-        command=shlex.join(["perf-history", *request.arguments]),
+        command=request.command(project),
         strict=request.strict,
         notes=notes,
         problems=list(dict.fromkeys([*problems, *project.store.problems])),
@@ -91,26 +105,29 @@ def compare(project: Workspace, request: CompareRequest) -> Comparison:
     )
 
 
-def _read(project: Workspace, name: str) -> _Source:
+def _read(project: Workspace, name: str, encoding: str | None) -> _Source:
     if Path(name).is_file():
-        rows = read_result_file(Path(name))
+        rows = read_result_file(Path(name), encoding)
         if len(commits := set(rows["commit"])) != 1:
             raise UserError(f"{name} holds results of {len(commits)} commits, not one. Import it, and name a commit.")
         return _Source(name, rows, is_file=True)
     if name.lower().endswith((".jsonl", ".json", ".csv")):
         raise UserError(f"{name}: no such file.")
     commit = name_commit(project, name)
-    triage = triage_file.read_triage(triage_path(project))
+    triage = triage_file.read_triage(project.triage_path)
     rows = triage.renamed(project.store.read(commits=[commit]).reset_index(drop=True))
-    for exclusion in triage.exclusions:
-        rows = rows[~triage.excluded_by(exclusion, rows)]
+    rows = rows[~triage.excluded(rows)]
     if rows.empty:
         raise UserError(f"{project.store.folder} has no results for {name}. `perf-history run {name}` measures it.")
     return _Source(commit, rows, is_file=False)
 
 
-def _narrow(base: _Source, head: _Source, column: str, named: Sequence[str], usual: str) -> tuple[_Source, _Source]:
+def _narrow(
+    base: _Source, head: _Source, column: str, named: Sequence[str], usual: Callable[[], str | None]
+) -> tuple[_Source, _Source]:
     """Leaves each side the rows of one machine, or of one environment."""
+    if len(named) > 2:
+        raise UserError(f"Give --{column} once for both sides, or twice: for the base, then for the head.")
     shared = base.distinct(column) & head.distinct(column)
 
     def choose(source: _Source, wanted: str | None) -> _Source:
@@ -120,11 +137,10 @@ def _narrow(base: _Source, head: _Source, column: str, named: Sequence[str], usu
             return source
         if wanted is None:
             options = shared or (present if base.is_file or head.is_file or column == "env" else set())
-            if len(options) != 1 and usual not in options:
+            wanted = min(options) if len(options) == 1 else usual()
+            if wanted is None or wanted not in options:
                 sides = " and ".join(f"{side.name[:12]} has {sorted(side.distinct(column))}" for side in (base, head))
-                twice = ", or with two to compare machines" if column == "machine" else ""
-                raise UserError(f"Which {column}? {sides}. Choose with --{column}{twice}.")
-            wanted = usual if usual in options else min(options)
+                raise UserError(f"Which {column}? {sides}. Choose with --{column}, or give it twice to compare two.")
         if wanted not in present:
             raise UserError(f"{source.name[:12]} has no results on {wanted!r}. {suggestion(wanted, present)}")
         return replace(source, rows=source.rows[source.rows[column] == wanted])
@@ -132,7 +148,18 @@ def _narrow(base: _Source, head: _Source, column: str, named: Sequence[str], usu
     return choose(base, named[0] if named else None), choose(head, named[-1] if named else None)
 
 
-def _matched_sides(base: _Source, head: _Source) -> tuple[dict[CaseId, Side], dict[CaseId, Side]]:
+def _this_machine() -> str | None:
+    """It only breaks a tie, so a device that cannot be opened is no error."""
+    with suppress(UserError):
+        return naming.machine_name(open_device())
+    return None
+
+
+def _passing_hosts(project: Workspace) -> set[str]:
+    return passing_hosts(project.store.read(HOST_COLUMNS, categorical=True)) if project.store.folder.is_dir() else set()
+
+
+def _matched_sides(base: _Source, head: _Source) -> tuple[dict[CaseId, Measurement], dict[CaseId, Measurement]]:
     """Both sides by case. A line of a baseline file goes by the name of the stored case that declares it."""
     stored = [row for source in (base, head) if not source.is_file for row in source.rows.to_dict("records")]
     declared = {
@@ -140,13 +167,17 @@ def _matched_sides(base: _Source, head: _Source) -> tuple[dict[CaseId, Side], di
         for row in stored
     }
 
-    def sides(source: _Source) -> dict[CaseId, Side]:
-        def name_of(row: StoredRow) -> CaseId:
-            own = CaseId(row["benchmark"], row["params"])
-            return declared.get(jsonl_case(*own, row["jsonl_identity"]), own) if source.is_file else own
-
-        # A file names its timing method in its own words, which would always look like a change of method.
-        return sides_of(source.rows.assign(method=None) if source.is_file and stored else source.rows, name_of)
+    def sides(source: _Source) -> dict[CaseId, Measurement]:
+        rows = source.rows
+        cases = list(map(CaseId, rows["benchmark"], rows["params"]))
+        if source.is_file and stored:
+            cases = [
+                declared.get(jsonl_case(*case, name), case)
+                for case, name in zip(cases, rows["jsonl_identity"], strict=True)
+            ]
+            # A file names its timing method in its own words, which would always look like a change of method.
+            rows = rows.assign(method=None)
+        return measurements_of(rows, cases)
 
     return sides(base), sides(head)
 
@@ -158,3 +189,20 @@ def _acceptances(project: Workspace, base: _Source, head: _Source) -> tuple[list
     if repository is None or parent is None or parent.hash != base.name:
         return [], []
     return gather_acceptances(repository.all_commits(head.name, base.name))
+
+
+def read_result_file(path: Path, encoding: str | None = None) -> pd.DataFrame:
+    """A file in any known format, as `Store.read` would give it. Commit, machine and env are "" where unstated."""
+    log = ReadLog()
+    try:
+        _, rows = registry.read_file(path, log, encoding)
+    except BadInputError as error:
+        log.problem(path, error)
+    if log.problems:
+        raise UserError("\n".join(log.problems))
+    for remark in log.notes:
+        LOG.info(remark)
+    frame = tables.to_frame(rows, tables.FRAME_COLUMNS)
+    blanks = {name: frame[name].fillna("") for name in ("run_id", "commit", "env")}
+    blanks["machine"] = frame["machine"].fillna(log.likely_machine or "")
+    return frame.assign(**blanks, origin="import", full_suite=False)

@@ -1,9 +1,8 @@
 """`export`: stored rows into an outside format."""
 
 import io
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -14,12 +13,13 @@ from perf_history.formats.asv import writing as asv
 from perf_history.formats.registry import WRITERS
 from perf_history.formats.source import ReadLog
 from perf_history.model.selection import Selection
-from perf_history.project.asv_results import take_in_asv_results, write_results
+from perf_history.project.asv_results import write_results
+from perf_history.project.commits import name_commit
 from perf_history.project.workspace import Workspace
 from perf_history.store import tables
+from perf_history.store.tables import rows_of_cases
 from perf_history.system import atomic
 from perf_history.system.errors import UserError, suggestion
-from perf_history.workflows.exchange import name_commit, rows_of_cases
 
 FORMATS = (*WRITERS, "asv")
 
@@ -40,14 +40,16 @@ def export_rows(
     commits: Sequence[str],
     machine: str | None,
     selection: Selection,
+    stream: BinaryIO | None = None,
 ) -> ExportResult:
-    """Writes to `out`, or else to stdout. With no format given, the suffix of `out` decides."""
+    """Writes to `out`, or else to `stream`. With no format given, the suffix of `out` decides."""
     format_name = _chosen_format(format_name, out)
-    log = ReadLog(take_in_asv_results(project))
+    log = ReadLog(project.asv_results.pull())
     rows = _selected(project, commits, machine, selection)
     written = len(rows)
     if format_name in WRITERS:
-        with _opened(out) as file:
+        target = out and (out.resolve() if out.is_file() else out)
+        with atomic.writing(target) if target else nullcontext(stream or io.BytesIO()) as file:
             text = io.TextIOWrapper(file, encoding="utf-8", newline="")
             WRITERS[format_name](tables.in_history_order(rows), text)
             text.detach()
@@ -87,16 +89,3 @@ def _selected(project: Workspace, commits: Sequence[str], machine: str | None, s
             raise UserError(f"Nothing selected was measured on {machine!r}. {suggestion(machine, machines)}")
         rows = rows.filter(tables.is_among(rows["machine"], [machine]))
     return rows if selection.selects_everything else rows_of_cases(rows, selection.choose)
-
-
-@contextmanager
-def _opened(out: Path | None) -> Iterator[BinaryIO]:
-    if out is None:
-        yield sys.stdout.buffer
-    elif out.exists() and not out.is_file():
-        # A pipe or a device must be written to, not replaced.
-        with out.open("wb") as file:
-            yield file
-    else:
-        with atomic.replacing(out.resolve()) as file:
-            yield file

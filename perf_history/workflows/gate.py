@@ -6,18 +6,21 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from perf_history.analysis.verdicts.cases import CaseVerdict, apply_acceptances
-from perf_history.analysis.verdicts.comparison import Comparison
-from perf_history.measure.processes.messages import Catalog
-from perf_history.measure.session import MeasureContext, Session
+from perf_history.measure.context import MeasureContext
+from perf_history.measure.results import results_of
+from perf_history.measure.session import Session
+from perf_history.measure.suites.catalog import Catalog
 from perf_history.model.acceptance import TRAILER, Acceptance, gather_acceptances
 from perf_history.model.case import CaseId
 from perf_history.model.selection import Selection
 from perf_history.project.workspace import Workspace
-from perf_history.report.text import note
-from perf_history.settings import Settings, parse_settings
+from perf_history.results.comparison import ComparisonResult
+from perf_history.settings import MAX_CONFIG_BYTES, Options, Settings, parse_settings
+from perf_history.system.commits import Commit
 from perf_history.system.errors import UserError
-from perf_history.system.git import Commit, Repository
-from perf_history.workflows.measuring import can_store, choose_cases, holding_device, store_session
+from perf_history.system.git import Repository
+from perf_history.system.progress import Progress
+from perf_history.system.text import as_arguments, limited_text
 from perf_history.workflows.paired_rounds import PairedRounds, disturbance_notes, with_second_opinion
 
 WORKING_TREE = "working tree"
@@ -28,48 +31,31 @@ class GateRequest:
     base: str
     head: str | None = None
     selection: Selection
-    threshold: float | None = None
-    min_delta_us: float | None = None
-    budget_s: float | None = None
-    fail_on: Sequence[str] = ()
+    options: Options
     strict: bool = False
     pull_request_text: str = ""
 
-    def applied_to(self, settings: Settings) -> Settings:
-        return replace(
-            settings,
-            limits=settings.limits.with_defaults(self.threshold, self.min_delta_us),
-            gate_budget_s=settings.gate_budget_s if self.budget_s is None else self.budget_s,
-            fail_on=(*settings.fail_on, *self.fail_on),
+    def command(self, project: Workspace, context: MeasureContext, *positional: str) -> str:
+        flags = {"--device": context.device.kind, "-K": self.selection.expression or None, **self.options.flags()}
+        return shlex.join(
+            ["perf-history", "gate", *positional, *as_arguments({**flags, "--strict": self.strict, **project.flags})]
         )
 
-    def command(self, context: MeasureContext, *positional: str) -> str:
-        flags = {
-            "--device": context.device.kind,
-            "-K": self.selection.expression or None,
-            "--threshold": None if self.threshold is None else f"{self.threshold * 100:g}%",
-            "--min-delta-us": self.min_delta_us,
-            "--budget": self.budget_s,
-        }
-        words = [word for flag, value in flags.items() if value is not None for word in (flag, str(value))]
-        words += [word for metric in self.fail_on for word in ("--fail-on", metric)]
-        return shlex.join(["perf-history", "gate", *positional, *words, *(["--strict"] if self.strict else [])])
 
-
-def gate(project: Workspace, context: MeasureContext, request: GateRequest) -> Comparison:
+def gate(project: Workspace, context: MeasureContext, request: GateRequest) -> ComparisonResult:
     repository = context.repository
     tip = repository.resolve(request.head or "HEAD")
     head = tip if request.head or not repository.has_changes() else None
     base = _merge_base(repository, request.base, tip)
     base_settings, notes = _settings_at(base, context)
     # The base's rules, so that a change cannot loosen the gate that judges it.
-    rules = request.applied_to(base_settings)
+    rules = base_settings.with_options(request.options)
     acceptances, malformed = gather_acceptances(repository.all_commits(tip.hash, base.hash), request.pull_request_text)
     brings_suite = head is not None and _is_elsewhere_with_another_suite(head, base, context)
     suite_changed = brings_suite or _suite_differs_from(base, base_settings, context)
-    note(f"{head.short if head else WORKING_TREE} against {base.short} on {context.machine}")
+    context.progress(Progress(f"{head.short if head else WORKING_TREE} against {base.short} on {context.machine}"))
 
-    with holding_device(context) as context, ExitStack() as stack:
+    with context.holding_card() as context, ExitStack() as stack:
 
         def import_sides() -> tuple[Session, Session, Session | None]:
             """The base and the head with the head's suite, and the base with its own where that differs."""
@@ -83,36 +69,33 @@ def gate(project: Workspace, context: MeasureContext, request: GateRequest) -> C
 
         def judge_afresh(cases: list[CaseId]) -> list[CaseVerdict]:
             before, after, fallback = import_sides()
-            again = PairedRounds(before, after, rules.limits, brief=True, fallback=fallback)
-            return again.judge(cases, rules.gate_budget_s, rules.fail_on)
+            return PairedRounds(before, after, rules, brief=True, fallback=fallback).judge(cases)
 
         base_session, head_session, own = import_sides()
         if own:
             notes += _suite_changes(own.catalog, head_session.catalog)
-        cases = choose_cases(context, request.selection, head_session.catalog, (own or base_session).catalog.cases)
-        paired = PairedRounds(base_session, head_session, rules.limits, brief=True, fallback=own)
-        verdicts = with_second_opinion(
-            paired.judge(cases, rules.gate_budget_s, rules.fail_on), context.device, judge_afresh
-        )
+        cases = head_session.catalog.choose(request.selection, (own or base_session).catalog.cases)
+        paired = PairedRounds(base_session, head_session, rules, brief=True, fallback=own)
+        verdicts = with_second_opinion(paired.judge(cases), context, judge_afresh)
         # An edited suite is not yet the branch's, and its numbers would pass for the base's newest.
-        if not suite_changed and can_store(project):
+        if not suite_changed and project.can_store():
             for commit, session in ((base, base_session), (head, head_session)):
                 if commit:
                     session.measure_matrix_rate()
-                    store_session(project, context, session, commit, "gate")
+                    project.add_results(*results_of(context, session, commit, "gate"))
 
     if head == base:
         notes.append("The head is the merge base itself, so this compared a commit with itself.")
     notes += [f"On the base, {problem}" for problem in (own or base_session).catalog.problems.values()]
     reported = {head_session.catalog.problem_of(case) for case in cases}
     verdicts = [apply_acceptances(verdict, acceptances) for verdict in verdicts]
-    return Comparison(
+    return ComparisonResult(
         base=base.hash,
         head=head.hash if head else WORKING_TREE,
         machine=context.machine,
         threshold=rules.limits.threshold,
         cases=verdicts,
-        command=request.command(context, base.hash[:12], *([head.hash[:12]] if head else [])),
+        command=request.command(project, context, base.hash[:12], *([head.hash[:12]] if head else [])),
         strict=request.strict,
         notes=[*notes, *disturbance_notes(verdicts), *malformed, *_unused(acceptances, verdicts)],
         problems=[problem for problem in head_session.catalog.problems.values() if problem not in reported],
@@ -139,7 +122,8 @@ def _settings_at(base: Commit, context: MeasureContext) -> tuple[Settings, list[
     if content is None:
         return current, []
     try:
-        earlier = parse_settings(content, current.path, label=f"{current.path.name} at {base.short}")
+        label = f"{current.path.name} at {base.short}"
+        earlier = parse_settings(limited_text(content, MAX_CONFIG_BYTES, label), current.path, label)
     except UserError as error:
         return current, [f"The change's own settings apply, because the base's cannot be read. {error}"]
     changed = any(getattr(earlier, name) != getattr(current, name) for name in ("limits", "fail_on", "gate_budget_s"))

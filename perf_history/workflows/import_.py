@@ -12,12 +12,14 @@ from perf_history.formats.finding import AsvTree, find_inputs
 from perf_history.formats.source import BadInputError, ReadLog
 from perf_history.model.case import CaseId
 from perf_history.model.selection import Selection
-from perf_history.project.importer import ImportCache, Importer, importer_into
+from perf_history.project.commits import name_commit
+from perf_history.project.import_cache import ImportCache
+from perf_history.project.importer import Importer, importer_into
 from perf_history.project.workspace import Workspace
-from perf_history.report.text import count
 from perf_history.store import tables
+from perf_history.store.tables import rows_of_cases
 from perf_history.system.errors import UserError
-from perf_history.workflows.exchange import name_commit, rows_of_cases
+from perf_history.system.text import count, storable
 
 
 @dataclass
@@ -40,7 +42,12 @@ class ImportResult:
 
 
 def import_paths(
-    project: Workspace, paths: Sequence[Path], commit: str | None, machine: str | None, selection: Selection
+    project: Workspace,
+    paths: Sequence[Path],
+    commit: str | None,
+    machine: str | None,
+    selection: Selection,
+    encoding: str | None = None,
 ) -> ImportResult:
     """`commit` and `machine` supply what a file lacks. Raises `UserError` if nothing could be read."""
     for path in paths:
@@ -48,13 +55,13 @@ def import_paths(
             raise UserError(f"{path}: no such file or folder.")
     for option, text in (("--commit", commit), ("--machine", machine)):
         # An unset variable in a CI script makes a blank one.
-        if text is not None and (not text.strip() or text.encode(errors="replace").decode() != text):
+        if text is not None and (not text.strip() or storable(text) != text):
             raise UserError(f"{option} {text!r} is blank or not valid text.")
     supplied = {"commit": commit and name_commit(project, commit), "machine": machine}
-    with importer_into(project) as importer:
+    with importer_into(project.store, project.repository_if_any()) as importer:
         running = _Import(project, importer, supplied, selection)
         for found in find_inputs(paths, project.store.folder):
-            running.take(found)
+            running.take(found, encoding)
     result = running.result
     if not result.files or (result.problems and not importer.read):
         nothing = f"Found no result files in {', '.join(map(str, paths))}."
@@ -78,18 +85,18 @@ class _Import:
         self.cases_seen: set[CaseId] = set()
         self.result = ImportResult()
 
-    def take(self, found: Path | AsvTree) -> None:
+    def take(self, found: Path | AsvTree, encoding: str | None) -> None:
         log = ReadLog(self.result.problems, self.result.notes, likely_machine=self._supplied["machine"])
         try:
             if isinstance(found, AsvTree):
                 self._take_tree(found, log)
             else:
-                self._take_file(found, log)
+                self._take_file(found, log, encoding)
         except BadInputError as error:
             log.problem(found.results_dir if isinstance(found, AsvTree) else found, error)
 
-    def _take_file(self, path: Path, log: ReadLog) -> None:
-        name, rows = registry.read_file(path, log)
+    def _take_file(self, path: Path, log: ReadLog, encoding: str | None) -> None:
+        name, rows = registry.read_file(path, log, encoding)
         if not len(rows) and not any(problem.startswith(f"{path}: ") for problem in log.problems):
             raise BadInputError("it holds no measurements")
         self._importer.add(self._supplemented(rows, log.likely_machine), from_asv=name == "asv")

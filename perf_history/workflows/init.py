@@ -7,12 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from perf_history.settings import CONFIG_NAMES, Settings, find_config, parse_settings, read_settings
+from perf_history.project.workspace import config_below
+from perf_history.settings import CONFIG_NAMES, Settings, nearest_config, parse_settings, read_settings
 from perf_history.starter import origins
 from perf_history.starter.rendering import render
 from perf_history.system import atomic
 from perf_history.system.errors import UserError
-from perf_history.system.git import GitError, Repository, run_git
+from perf_history.system.git import GitError, Repository
+from perf_history.system.text import storable
 
 _INSTALLER = ".github/perf-history/install.sh"
 
@@ -32,7 +34,7 @@ def start_project(config: Path | None, source: str | None, *, workflows: bool = 
     path = config.resolve() if config else _existing_config(repository) or Path.cwd() / CONFIG_NAMES[0]
     is_new = not os.path.lexists(path)
     files = {path: _new_config(path.parent, repository) if is_new else ""}
-    settings = parse_settings(files[path].encode(errors="replace"), path) if is_new else read_settings(path)
+    settings = parse_settings(storable(files[path]), path) if is_new else read_settings(path)
     files |= _suite_files(settings)
     if workflows:
         files |= _workflow_files(settings, repository, source)
@@ -61,15 +63,9 @@ def _repository_around(folder: Path) -> Repository:
 
 
 def _existing_config(repository: Repository) -> Path | None:
-    """Projects often keep theirs in a subfolder. One above the repository is another project's."""
-    if (nearest := find_config(Path.cwd())) and nearest.is_relative_to(repository.root):
-        return nearest
-    patterns = [f":(glob)**/{name}" for name in CONFIG_NAMES]
-    listing = run_git(Path.cwd(), "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *patterns)
-    found = sorted({name for name in map(os.fsdecode, listing.split(b"\0")) if Path(name).is_file()})
-    if len(found) > 1:
-        raise UserError(f"There are several configurations: {', '.join(found)}. Name one with --config.")
-    return Path(found[0]).resolve() if found else None
+    """One above the repository is another project's."""
+    nearest = nearest_config(Path.cwd())
+    return nearest if nearest and nearest.is_relative_to(repository.root) else config_below(Path.cwd())
 
 
 def _new_config(folder: Path, repository: Repository) -> str:

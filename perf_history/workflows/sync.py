@@ -1,14 +1,13 @@
 """`sync`: shares the store through a git branch."""
 
-from perf_history.project.asv_results import take_in_asv_results
 from perf_history.project.workspace import Workspace
-from perf_history.report.text import count
 from perf_history.store.parquet import NewerFormatError
 from perf_history.store.sync import mirror
 from perf_history.store.sync.remote import Remote, check_branch_name
 from perf_history.store.sync.sharing import Sharing, SyncResult
 from perf_history.system.errors import UserError
 from perf_history.system.git import GitError, Repository
+from perf_history.system.text import count
 
 
 def sync_store(project: Workspace, remote_name: str, branch: str, *, fetch_only: bool = False) -> SyncResult:
@@ -47,6 +46,6 @@ def _home_repository(project: Workspace) -> Repository | None:
 
 def _take_in(project: Workspace) -> list[str]:
     try:
-        return take_in_asv_results(project)
+        return project.asv_results.pull()
     except NewerFormatError as error:
         return [f"asv's results were not taken in. {error}"]

@@ -10,7 +10,6 @@ from asv.runner import BenchmarkResult
 from asv_runner.statistics import compute_stats
 
 from perf_history.formats.asv.document import RESULT_COLUMNS, STATS_COLUMNS, current_document
-from perf_history.project.asv_results import export_to_asv, take_in_asv_results
 from tests.support.results import BENCHMARK, ResultsFolder, commit_hash, describe, outcomes, project_in, stored_row
 
 MACHINE = "H100 PCIe"
@@ -39,7 +38,7 @@ def test_we_read_what_asv_saves(project):
     run_in_asv(project, [0.1 + 0.2, None, math.nan])
 
     assert json.loads(folder.file(0).read_text())["result_columns"] == RESULT_COLUMNS
-    assert take_in_asv_results(project) == []
+    assert project.asv_results.pull() == []
     rows = project.store.read()
     assert outcomes(rows) == {'{"hidden": 2048}': [0.1 + 0.2], '{"hidden": 4096}': ["failed"]}
     assert (list(rows["samples"][0][0]), rows["calls_per_sample"][0]) == ([0.1 + 0.2] * 9, 2)
@@ -48,10 +47,10 @@ def test_we_read_what_asv_saves(project):
 def test_asv_keeps_our_exact_values_when_it_measures_another_case(project):
     # The value is the median of the rounds' medians, which asv would not get from the samples.
     project.store.add([stored_row(value=1 / 3, samples=[[0.1, 0.1, 0.1], [1 / 3], [0.5]])])
-    export_to_asv(project, [commit_hash(0)], MACHINE, "host", [DESCRIPTION])
+    project.asv_results.push([commit_hash(0)], MACHINE, "host", [DESCRIPTION])
     run_in_asv(project, [math.nan, 2.0, math.nan], selected=[1])
 
-    assert take_in_asv_results(project) == []
+    assert project.asv_results.pull() == []
     assert outcomes(project.store.read()) == {'{"hidden": 2048}': [1 / 3], '{"hidden": 4096}': [2.0]}
 
 
@@ -59,7 +58,7 @@ def test_asv_keeps_our_exact_values_when_it_measures_another_case(project):
 def test_asv_finds_and_loads_what_we_export(project, env):
     samples = [0.1, 0.2, 0.3, 0.4]
     project.store.add([stored_row(env=env, value=0.25, samples=[samples], calls_per_sample=3)])
-    export_to_asv(project, [commit_hash(0)], MACHINE, env, [DESCRIPTION])
+    project.asv_results.push([commit_hash(0)], MACHINE, env, [DESCRIPTION])
 
     assert (project.settings.results_dir / asv_results.get_filename(MACHINE, commit_hash(0), env)).is_file()
     (loaded,) = asv_results.iter_results(str(project.settings.results_dir))
@@ -90,7 +89,7 @@ def test_asv_compare_and_publish_read_our_export(project, repository):
         samples = [[value * (1 + step / 1000) for step in range(10)]]
         failed = stored_row(number, {"hidden": 4096}, commit=commit, status="wrong")
         project.store.add([stored_row(number, commit=commit, value=value, samples=samples), failed])
-    export_to_asv(project, commits, MACHINE, "host", [DESCRIPTION])
+    project.asv_results.push(commits, MACHINE, "host", [DESCRIPTION])
 
     table = repository.asv("compare", *commits).stdout
     repository.asv("publish", "--no-pull")

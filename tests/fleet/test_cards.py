@@ -2,6 +2,7 @@
 
 import importlib.util
 import itertools
+import logging
 import os
 import subprocess
 import sys
@@ -34,8 +35,14 @@ def host(cards, monkeypatch):
     return cards
 
 
-def open_cards(wait_s, said):
-    return pool.Cards(pool.given_cards(cuda.CudaDevice(), None, said.append), wait_s, said.append)
+@pytest.fixture
+def remarks(caplog):
+    caplog.set_level(logging.INFO, "perf_history")
+    return caplog
+
+
+def open_cards(wait_s):
+    return pool.Cards(pool.given_cards(cuda.CudaDevice(), None), wait_s)
 
 
 @pytest.mark.parametrize(
@@ -54,7 +61,7 @@ def test_the_visible_cards_of_one_model_are_used(host, monkeypatch, visible, mos
     host.set(2, model="Other")
     if visible:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    given = pool.given_cards(cuda.CudaDevice(), most, print)
+    given = pool.given_cards(cuda.CudaDevice(), most)
     assert {card.card(): card.environment().get("CUDA_VISIBLE_DEVICES") for card in given} == expected
 
 
@@ -82,17 +89,16 @@ def test_the_tail_of_our_own_work_is_not_another_user(host, monkeypatch):
     assert pool.disturbance_of(cuda.CudaDevice()) is None
 
 
-def test_a_busy_card_is_waited_for_once_and_then_used(host):
+def test_a_busy_card_is_waited_for_once_and_then_used(host, remarks):
     host.set(0, busy_percent=50)
-    said = []
-    cards = open_cards(0.3, said)
+    cards = open_cards(0.3)
     for _ in range(2):
         with cards.claim():
             pass
-    assert [line.split()[0] for line in said] == ["Waiting", "Measuring", "Measuring"]
+    assert [line.split()[0] for line in remarks.messages] == ["Waiting", "Measuring", "Measuring"]
 
 
-def test_a_card_that_cools_down_is_used_without_a_doubt(host):
+def test_a_card_that_cools_down_is_used_without_a_doubt(host, monkeypatch):
     host.set(0, clock_reasons=HEAT)
     said = []
 
@@ -100,23 +106,24 @@ def test_a_card_that_cools_down_is_used_without_a_doubt(host):
         said.append(line)
         host.set(0)
 
-    with pool.Cards([cuda.CudaDevice()], 600, cool_down).claim():
+    monkeypatch.setattr(pool.LOG, "info", cool_down)
+    with pool.Cards([cuda.CudaDevice()], 600).claim():
         assert said == ["Waiting up to 600 s, because the card was throttled by heat."]
 
 
-def test_a_sound_card_that_is_taken_is_preferred_to_a_busy_one(host):
+def test_a_sound_card_that_is_taken_is_preferred_to_a_busy_one(host, remarks):
     host.set(0, busy_percent=50)
     host.set(1)
-    said, taken = [], []
+    taken = []
 
     def claim():
-        with open_cards(0, said).claim() as card:
+        with open_cards(0).claim() as card:
             taken.append(card.card())
 
-    with open_cards(0, []).claim() as first:
+    with open_cards(0).claim() as first:
         waiting = threading.Thread(target=claim)
         waiting.start()
-        doubles.wait_until(lambda: said)
+        doubles.wait_until(lambda: remarks.messages)
         assert (first.card(), taken) == ("GPU-1", [])
     waiting.join()
     assert taken == ["GPU-1"]
@@ -131,10 +138,10 @@ def test_a_long_run_gives_another_command_its_turn(host, monkeypatch):
     monkeypatch.setattr(pool, "time", SimpleNamespace(monotonic=time.monotonic, sleep=had_turn.wait))
 
     def gate():
-        with open_cards(0, []).claim():
+        with open_cards(0).claim():
             had_turn.set()
 
-    nightly = open_cards(0, [])
+    nightly = open_cards(0)
     with nightly.claim():
         threading.Thread(target=gate).start()
     with nightly.claim():

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from perf_history.store.folder import Store
-from tests.support.results import outcomes, stored_row
+from tests.support.results import commit_hash, outcomes, stored_row
 
 CLEAN = "benchmark,hidden,time_us\ngate,4096,1234.5\ngate,512,0.75\n"
 EXPECTED = {'{"hidden": 4096}': [1.2345e-3], '{"hidden": 512}': [7.5e-7]}
@@ -47,7 +47,7 @@ def test_a_sheet_reads_the_same_however_it_was_saved(cli, content):
         ("benchmark,time_us,date\ngate,1,01/02/2024", "line 2: the date '01/02/2024' may have its day or its month"),
         ("benchmark,time_us,commit\ngate,1,1.23E+39", "line 2: a spreadsheet has made the commit a number"),
         ("title\nbenchmark,time_us,time_ms\ngate,1,2", "line 2: two columns are called"),
-        ("benchmark,time_us\n\u95e8\u63a7,1".encode("gbk"), "line 2 is not UTF-8"),
+        ("benchmark,time_us,toolchain\nk,1,{'torch': '2.1'}", "line 2: toolchain is not a JSON object"),
         ("what,when\ngate,1", "no CSV header"),
         ("benchmark,time_us\n", "no measurements"),
     ],
@@ -109,3 +109,29 @@ def test_exported_columns_keep_their_positions(cli):
         "measured_at,reason,calls_per_sample,bytes_moved,flops,ceiling_gbs,host_cost_s,peak_memory_bytes,"
         "benchmark_version,method,kernel_hash,toolchain,host,conditions,full_suite,jsonl_identity,samples,"
     )
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [("cp1252", "Café"), ("cp1252", "Größe"), ("gbk", "昇腾测试机器"), ("utf-16", "Größe"), ("utf-16-le", "plain")],
+)
+def test_a_sheet_that_is_not_utf8_reads_as_typed_and_says_so(cli, encoding, name):
+    sheet = cli.file("e.csv", f"commit,benchmark,time_us,machine\r\nabc,b,2.5,{name}\r\n".encode(encoding))
+    assert "not UTF-8" in cli("import", sheet).stderr
+    assert list(cli.rows()["machine"]) == [name]
+
+
+def test_a_named_encoding_overrules_the_guess(cli):
+    sheet = cli.file("e.csv", "commit,benchmark,time_us,machine\nabc,b,2.5,Привет".encode("cp1251"))
+    assert "no text encoding 'nonsense'" in cli("import", sheet, "--encoding", "nonsense", exit_code=2).stderr
+    assert "not utf-8 text" in cli("import", sheet, "--encoding", "utf-8", exit_code=2).stderr
+    assert "UTF-8" not in cli("import", sheet, "--encoding", "cp1251").stderr
+    assert list(cli.rows()["machine"]) == ["Привет"]
+
+
+def test_a_stored_cell_that_is_not_json_does_no_harm(cli):
+    cells = [{"toolchain": f"{{'torch': '2.{n}'}}", "jsonl_identity": "{'kernel': 'k'}"} for n in range(2)]
+    Store(cli.folder / "store").add([stored_row(n, value=n + 1.0, **more) for n, more in enumerate(cells)])
+    assert "toolchain changed" in cli("compare", commit_hash(0), commit_hash(1), exit_code=1).stdout
+    assert len(cli("export", "--format", "jsonl").stdout.splitlines()) == 2
+    cli("report", "--out", "site")

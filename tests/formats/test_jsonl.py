@@ -5,7 +5,7 @@ import pytest
 from perf_history.formats.jsonl import jsonl_case
 from perf_history.store.folder import Store
 from perf_history.system.errors import UserError
-from perf_history.workflows.exchange import read_result_file
+from perf_history.workflows.compare import read_result_file
 from tests.support.results import stored_row
 
 ENTRY = {"kernel": "gate", "operation": "fwd", "params": {"hc": 4, "hidden": 2048}, "cluster": "a5", "time_us": 1.3}

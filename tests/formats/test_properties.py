@@ -14,7 +14,7 @@ from perf_history.model.selection import Selection
 from perf_history.project.workspace import Workspace
 from perf_history.store.folder import Store
 from perf_history.system.errors import UserError
-from perf_history.workflows.exchange import read_result_file
+from perf_history.workflows.compare import read_result_file
 from perf_history.workflows.export import export_rows
 from perf_history.workflows.import_ import import_paths
 from tests.formats.test_benchmark_tools import google_benchmark, nvbench, nvbench_state, pytest_benchmark

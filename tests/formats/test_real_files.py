@@ -4,7 +4,7 @@ import tarfile
 import pytest
 
 from perf_history.formats.jsonl import jsonl_case
-from perf_history.workflows.exchange import read_result_file
+from perf_history.workflows.compare import read_result_file
 
 
 @pytest.fixture(scope="module")

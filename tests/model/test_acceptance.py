@@ -7,7 +7,7 @@ from perf_history.model.acceptance import parse_acceptances
     "text",
     [
         "Subject\n\nPerf-Accept: hidden=1 -- safer -- and simpler\n",
-        "\ufeffperf-accept:hidden=1   --   safer -- and simpler\r\nmore\r\n",
+        "perf-accept:hidden=1   --   safer -- and simpler\r\nmore\r\n",
         "Perf-Accept: hidden=1 \N{EM DASH} safer -- and simpler",
     ],
 )

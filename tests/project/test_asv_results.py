@@ -8,7 +8,6 @@ from datetime import timedelta
 import pytest
 
 from perf_history.formats.asv.reading import TreeReader
-from perf_history.project.asv_results import export_to_asv, take_in_asv_results
 from perf_history.project.workspace import Workspace
 from tests.support.results import (
     BENCHMARK,
@@ -38,20 +37,20 @@ def results(project):
 
 
 def taken_in(project):
-    assert take_in_asv_results(project) == []
+    assert project.asv_results.pull() == []
     return outcomes(project.store.read())
 
 
 def export(project, unit="seconds", **axes):
     benchmarks = [describe(unit=unit, **(axes or {"hidden": [2048, 4096]}))]
-    return export_to_asv(project, [commit_hash(0)], "H100 PCIe", "host", benchmarks)
+    return project.asv_results.push([commit_hash(0)], "H100 PCIe", "host", benchmarks)
 
 
 def test_nothing_happens_without_results_or_with_a_bare_store(project, tmp_path, monkeypatch):
-    assert take_in_asv_results(project) == []
+    assert project.asv_results.pull() == []
     ResultsFolder(project.settings.results_dir).write(0, {"time_x": [[1.0], []]})
     monkeypatch.chdir(project.settings.folder)
-    assert take_in_asv_results(Workspace.open(None, tmp_path / "other")) == []
+    assert Workspace.open(None, tmp_path / "other").asv_results.pull() == []
     assert not project.store.folder.exists()
     assert not (tmp_path / "other").exists()
 
@@ -108,7 +107,7 @@ def test_a_damaged_file_is_named_until_it_is_mended(project, results):
     results.write(0, {BENCHMARK: [[1.0, 2.0], AXES]})
     results.file(1).write_text('{"commit_hash": "00')
     for _ in range(2):
-        (problem,) = take_in_asv_results(project)
+        (problem,) = project.asv_results.pull()
         assert problem.startswith(f"{results.file(1)}: cut off at byte 19")
     results.write(1, {BENCHMARK: [[3.0, 4.0], AXES]})
     assert taken_in(project) == {SMALL: [1.0, 3.0], LARGE: [2.0, 4.0]}
@@ -118,8 +117,8 @@ def test_processes_that_take_in_at_once_store_each_value_once(project, results):
     for number in range(300):
         results.write(number, {BENCHMARK: [[1.0, 2.0], AXES]})
     script = (
-        "from perf_history.workflows.asv_view import Workspace, take_in_asv_results\n"
-        "print(flush=True); input(); take_in_asv_results(Workspace.open(None, None))"
+        "from perf_history.project.workspace import Workspace\n"
+        "print(flush=True); input(); Workspace.open(None, None).asv_results.pull()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": project.settings.folder}
     processes = [subprocess.Popen([sys.executable, "-c", script], **pipes) for _ in range(2)]

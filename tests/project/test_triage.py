@@ -4,12 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perf_history.analysis.history.triage import Accepted, SeriesKey
-from perf_history.model.case import encode_params
+from perf_history.analysis.history.triage import Accepted
+from perf_history.model.case import SeriesKey, encode_params
+from perf_history.model.selection import Selection
 from perf_history.project import triage_file
 from perf_history.project.history import analyse
 from perf_history.system.errors import UserError
-from perf_history.workflows.alerts import Query, accept_alert
+from perf_history.workflows.accept import accept as accept_alert
 from tests.support.history import noisy
 
 STEP = [1.0] * 10 + [1.2] * 10
@@ -17,7 +18,7 @@ RENAME = '[[rename]]\nbenchmark = "old"\nto = "新"\n'
 
 
 def accept(history, alert, expression=None):
-    accept_alert(history.project, Query(expression), alert.id, "more accurate")
+    accept_alert(history.project, Selection(expression), None, alert.id, "more accurate")
 
 
 def test_an_acceptance_covers_that_change_only(history):
@@ -70,7 +71,7 @@ def test_accepted_creep_opens_again_when_it_goes_on(history):
 def test_runs_can_be_left_out(history, condition, is_left_out):
     history.add(STEP[:10]).add(STEP[10:], first=10)  # measured on 28 and 29 September
     history.triage.write_text(f"[[exclude]]\n{condition}\n")
-    findings = analyse(history.project, history.project.settings.limits)
+    findings = analyse(history.project)
     assert (len(findings.alerts), len(findings.warnings)) == ((0, 0) if is_left_out else (1, 1))
 
 
@@ -93,8 +94,13 @@ def test_renames_join_a_series_and_carry_its_acceptance(history):
 
 @pytest.mark.parametrize(
     "content",
-    [RENAME.encode("utf-8-sig"), RENAME.encode("utf-16"), RENAME.replace("\n", "\r\n\r\n").encode()],
-    ids=["BOM", "UTF-16", "CRLF"],
+    [
+        RENAME.encode("utf-8-sig"),
+        RENAME.encode("utf-16"),
+        RENAME.encode("gbk"),
+        RENAME.replace("\n", "\r\n\r\n").encode(),
+    ],
+    ids=["BOM", "UTF-16", "GBK", "CRLF"],
 )
 def test_files_as_editors_save_them_can_be_read_and_added_to(history, content):
     history.triage.write_bytes(content)
@@ -108,7 +114,7 @@ def test_files_as_editors_save_them_can_be_read_and_added_to(history, content):
     [
         (b"[[exclude]]\nrun = 'a\n", "not valid TOML"),
         (b"[[exclued]]\nrun = 'a'\n", "Did you mean 'exclude'"),
-        (b"[[exclude]]\nrun = 'a'\n[[exclude]]\nRun = 'a'\n", "exclude 2: unknown key 'Run'. Did you mean 'run'"),
+        (b"[[exclude]]\nrun = 'a'\n[[exclude]]\nRun = 'a'\n", "exclude 2: Run is not a known key. Did you mean 'run'"),
         (b"[[exclude]]\nreason = 'hot room'\n", "name a run, or dates"),
         (b"[[exclude]]\nfrom = '01/02/2026'\n", "must be a date such as"),
         (b"[[exclude]]\nfrom = 2026-02-02\nuntil = 2026-01-01\n", "is after until"),
@@ -119,8 +125,7 @@ def test_files_as_editors_save_them_can_be_read_and_added_to(history, content):
         (b"rename = [{machine = 'a', to = 'b'}, {machine = 'a', to = 'c'}]\n", "two names"),
         (b"[[accept]]\ndirection = 'slow'\n", "Did you mean 'slower'"),
         (b"[[accept]]\ndirection = 'slower'\ncases = [{params = '[1]'}]\n", "cases 1: params must be a JSON object"),
-        (b"[[accept]]\ndirection = 'slower'\ncases = [{ratio = '1,2'}]\n", "ratio must be a positive number"),
-        (b"\n# caf\xe9\n", "line 2 is not UTF-8"),
+        (b"[[accept]]\ndirection = 'slower'\ncases = [{ratio = '1,2'}]\n", "ratio must be a number"),
         pytest.param(b"a = " + b"[" * 100_000, "too deeply nested", id="deep"),
         pytest.param(b"#" * (triage_file.MAX_BYTES + 1), "larger than the limit", id="large"),
     ],

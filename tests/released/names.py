@@ -51,6 +51,8 @@ def python(project):
 def _describe(thing):
     if not callable(thing):
         return {"value": _constant(thing)}
+    if isinstance(thing, type) and issubclass(thing, Exception):
+        return {"exception": True}
     parameters = inspect.signature(thing).parameters.values()
     named = [one for one in parameters if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
     return {

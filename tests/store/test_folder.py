@@ -1,7 +1,6 @@
 import shutil
 import struct
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields
 from pathlib import Path
 
 import pandas as pd
@@ -10,9 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import perf_history
-from perf_history.store import bundles, parquet
+from perf_history.model.measurement import Measurement
+from perf_history.store import bundles, parquet, tables
 from perf_history.store.folder import Store
-from perf_history.store.schema import ARROW_SCHEMA, FORMAT_VERSION_KEY, Row
+from perf_history.store.schema import FORMAT_VERSION_KEY
 from perf_history.system.errors import UserError
 from tests.support.results import START, commit_hash, stored_row
 
@@ -33,8 +33,10 @@ def values(store, **options):
     return sorted(store.read(["value"], **options)["value"])
 
 
-def test_rows_and_the_schema_name_the_same_columns():
-    assert [field.name for field in fields(Row)] == ARROW_SCHEMA.names
+def test_a_measurement_comes_back_from_the_store_as_it_went_in(store):
+    row = stored_row(samples=[[1.0], [2.0]], calls_per_sample=3, host_cost_s=1e-5, full_suite=True, host="rack")
+    store.add([row])
+    assert list(map(Measurement.from_columns, tables.records(store.table()))) == [row]
 
 
 def test_load_gives_plain_columns_oldest_commit_first(store):

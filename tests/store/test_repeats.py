@@ -6,7 +6,6 @@ from datetime import timedelta
 import pytest
 
 from perf_history.model.selection import Selection
-from perf_history.project.asv_results import export_to_asv, take_in_asv_results
 from perf_history.store import bundles
 from perf_history.workflows.export import export_rows
 from perf_history.workflows.import_ import import_paths
@@ -41,9 +40,9 @@ def import_into(project, path):
 @pytest.mark.parametrize("others", [0, bundles.FEWEST_MEMBERS], ids=["loose", "bundled"])
 def test_what_both_took_in_from_asv_counts_once(pair, results, others):
     results.write(0, {BENCHMARK: [[1.0, None], AXES, "v1", 1000]})
-    take_in_asv_results(pair[0])
+    pair[0].asv_results.pull()
     results.write(0, {BENCHMARK: [[1.0, 3.0], AXES, "v1", 2000]})
-    take_in_asv_results(pair[1])
+    pair[1].asv_results.pull()
     for number in range(others):
         pair[1].store.add([stored_row(number + 1)])
 
@@ -67,8 +66,8 @@ def test_an_import_of_the_other_runners_export_makes_way_for_the_original(pair, 
     wrong = stored_row(params={"hidden": 4096}, status="wrong", measured_at=measured_at)
     pair[1].store.add([stored_row(measured_at=measured_at), wrong])
     if route == "asv":
-        export_to_asv(pair[1], [commit_hash(0)], "H100 PCIe", "host")
-        take_in_asv_results(pair[0])
+        pair[1].asv_results.push([commit_hash(0)], "H100 PCIe", "host")
+        pair[0].asv_results.pull()
     else:
         export_rows(pair[1], route, tmp_path / "export", [], None, Selection(None))
         import_into(pair[0], tmp_path / "export")
@@ -88,7 +87,7 @@ def test_equal_values_that_were_really_measured_again_all_count(pair):
 
 def test_a_file_that_each_read_with_other_axis_names_counts_once(pair, results):
     results.write(0, {BENCHMARK: [[1.0, 2.0], AXES, "v1", 1000]})
-    take_in_asv_results(pair[0])
+    pair[0].asv_results.pull()
     results.list_benchmark(width=[2048, 4096])
-    take_in_asv_results(pair[1])
+    pair[1].asv_results.pull()
     assert sorted(merged(pair).read()["value"]) == [1.0, 2.0]

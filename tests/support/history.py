@@ -7,10 +7,11 @@ from itertools import count
 
 import numpy as np
 
+from perf_history import Project
 from perf_history.model.case import encode_params
-from perf_history.project.history import current_alerts, triage_path
+from perf_history.model.measurement import Measurement
+from perf_history.project.history import analyse
 from perf_history.project.workspace import Workspace
-from perf_history.store.schema import Row
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
 BENCHMARK = "ops.Gate.track_time"
@@ -41,8 +42,12 @@ class MadeUpHistory:
         return Workspace.open(self.root / "asv.conf.json", None)
 
     @property
+    def api(self):
+        return Project(self.root / "asv.conf.json")
+
+    @property
     def triage(self):
-        return triage_path(self.project)
+        return self.project.triage_path
 
     def commit(self, index):
         return self.commits[index] if self.commits else commit_at(index)
@@ -71,13 +76,13 @@ class MadeUpHistory:
                 **_result(value),
                 **{name: column[offset] if isinstance(column, list) else column for name, column in columns.items()},
             }
-            rows.append(Row(**fields))
+            rows.append(Measurement.from_columns(fields))
         self.project.store.add(rows)
         return self
 
     def alerts(self):
         """Oldest first."""
-        return current_alerts(self.project)[::-1]
+        return analyse(self.project).alerts[::-1]
 
     def summary(self):
         numbers = {self.commit(index): index for index in range(len(self.commits) if self.commits else 1000)}

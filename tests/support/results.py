@@ -4,8 +4,8 @@ import json
 from datetime import UTC, datetime, timedelta
 
 from perf_history.model.case import encode_params
+from perf_history.model.measurement import Measurement
 from perf_history.project.workspace import Workspace
-from perf_history.store.schema import Row
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 BENCHMARK = "ops.Gate.time_fwd"
@@ -31,7 +31,7 @@ def stored_row(number=0, params=None, **columns):
         "value": 1e-3 if columns.get("status", "ok") == "ok" else None,
         "benchmark_version": "v1",
     }
-    return Row(**{**defaults, **columns})
+    return Measurement.from_columns({**defaults, **columns})
 
 
 def project_in(folder, **config):

@@ -5,8 +5,6 @@ last commit one shape fails. An A100 is three times slower, and lacks that commi
 sparse grid.
 """
 
-from perf_history.workflows.alerts import Query, build_report
-
 GATE, PRODUCT = "ops.Gate.track_latency", "ops.Product.track_latency"
 COMMITS, UPGRADE_AT, STEP_AT, FAILS_AT = 40, 15, 30, 39
 
@@ -23,7 +21,7 @@ def gate_seconds(hidden, tokens, commit):
 
 
 def site_of(history, **query):
-    build_report(history.project, Query(**query), history.root / "site")
+    history.api.report(history.root / "site", **query)
     return history.root / "site"
 
 

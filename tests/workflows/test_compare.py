@@ -3,12 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from perf_history.analysis.verdicts.stored import sides_of
 from perf_history.formats.jsonl import jsonl_case
 from perf_history.measure.suites import discovery
+from perf_history.model.measurement import Measurement
 from perf_history.store.folder import Store
-from perf_history.store.schema import Row
-from perf_history.workflows.exchange import read_result_file
+from perf_history.workflows.compare import read_result_file
 from tests.support import toy
 from tests.support.places import SHARED
 
@@ -19,7 +18,7 @@ OLD, NEW = "abcd" + "1" * 36, "abcd" + "2" * 36
 def row(commit, rounds=(1.0, 1.0, 1.0), **more):
     fields = {"run_id": "r", "origin": "run", "machine": "card", "env": "host", "benchmark": "op", "params": "{}"}
     fields |= {"status": "ok", "unit": "seconds", "value": sorted(rounds)[len(rounds) // 2]}
-    return Row(commit=commit, samples=[[value] for value in rounds], **{**fields, **more})
+    return Measurement(commit=commit, samples=[[value] for value in rounds], **{**fields, **more})
 
 
 @pytest.fixture
@@ -77,10 +76,8 @@ def test_every_line_of_the_a5_baseline_matches_a_case_of_our_suites(monkeypatch)
     monkeypatch.setattr("perf_history.KernelSuite.device", "npu")
     cases = discovery.make_catalog(modules, problems).cases.values()
     ours = {jsonl_case(*case.id, json.dumps(case.benchmark.jsonl_identity)) for case in cases}
-    theirs = sides_of(
-        read_result_file(A5_BASELINE),
-        lambda line: jsonl_case(line["benchmark"], line["params"], line["jsonl_identity"]),
-    )
+    lines = read_result_file(A5_BASELINE)
+    theirs = set(map(jsonl_case, lines["benchmark"], lines["params"], lines["jsonl_identity"]))
     assert len(theirs) == 36
     assert set(theirs) <= ours
 

@@ -9,10 +9,10 @@ from typing import get_args
 
 import numpy as np
 
-from perf_history.analysis.history.causes import COLUMN_OF, Cause, Difference
 from perf_history.analysis.history.changes import Change, Span, State
 from perf_history.analysis.history.timeline import Timeline
 from perf_history.analysis.history.triage import Direction
+from perf_history.model.causes import Cause, Difference
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Alert:
     def cause(self) -> Cause:
         """That of most cases. One edited benchmark does not explain twenty others."""
         votes = Counter(case.cause for case in self.cases)
-        causes: list[Cause] = [*COLUMN_OF, "unknown"]
+        causes: tuple[Cause, ...] = get_args(Cause)
         return max(causes, key=lambda cause: votes[cause])
 
     @property
@@ -79,13 +79,13 @@ class _Group:
     kin: set[str] = field(default_factory=set)
 
     def suits(self, change: Change) -> bool:
-        if not self.kin & {change.machine, change.benchmark}:
+        if not self.kin & {change.key.machine, change.key.benchmark}:
             return False
         if change.gradual:
             if self.cases[0].gradual:
                 return self.cases[0].plausible.overlaps(change.plausible)
-            return change.benchmark in self.kin and change.span.holds(self.span)
-        return (_within_reach(change) if change.benchmark in self.kin else change.plausible).holds(self.span)
+            return change.key.benchmark in self.kin and change.span.holds(self.span)
+        return (_within_reach(change) if change.key.benchmark in self.kin else change.plausible).holds(self.span)
 
 
 def _within_reach(change: Change) -> Span:
@@ -107,7 +107,7 @@ def group_changes(changes: Iterable[Change], timeline: Timeline) -> list[Alert]:
             span=group.span,
             commit_count=timeline.commits_between(group.span.previous, group.span.last),
             direction=direction,
-            cases=tuple(sorted(group.cases, key=lambda case: (-abs(math.log(case.ratio or 1)), case.series.key))),
+            cases=tuple(sorted(group.cases, key=lambda case: (-abs(math.log(case.ratio or 1)), case.key))),
         )
         for direction, members in by_direction.items()
         for group in _groups(members).values()
@@ -132,11 +132,11 @@ def _groups(changes: Sequence[Change]) -> Mapping[int, _Group]:
             reach = _within_reach(change)
             nearby = [groups[last] for last in range(reach.previous + 1, reach.last + 1) if last in groups]
             suitable = [other for other in nearby if other.suits(change)]
-            group = max(suitable, key=lambda other: (change.benchmark in other.kin, len(other.cases)), default=None)
+            group = max(suitable, key=lambda other: (change.key.benchmark in other.kin, len(other.cases)), default=None)
         if group is None:
             group = groups[change.span.last] = _Group(change.span)
         group.cases.append(change)
-        group.kin |= {change.machine, change.benchmark}
+        group.kin |= {change.key.machine, change.key.benchmark}
     return groups
 
 

@@ -1,24 +1,24 @@
 """What happened to each case: its level moved, it began to fail, or it vanished."""
 
-import json
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
-from perf_history.analysis.history.causes import Cause, Difference, differences
 from perf_history.analysis.history.disturbed import doubtful_points
-from perf_history.analysis.history.series import History, Mask, Series
-from perf_history.analysis.history.triage import Direction, SeriesKey
+from perf_history.analysis.history.points import Mask
+from perf_history.analysis.history.series import History, Series
+from perf_history.analysis.history.triage import Direction
 from perf_history.analysis.steps.family import changes_in_family
 from perf_history.analysis.steps.jumps import Jump, Trace
 from perf_history.analysis.steps.noise import Indices, Scale
 from perf_history.analysis.steps.step import Step
-from perf_history.model.case import CaseId
-from perf_history.model.limits import Limits
+from perf_history.model.case import CaseId, SeriesKey
+from perf_history.model.causes import INCOMPARABLE, Cause, Difference, cause_of
+from perf_history.model.limits import ratio_of
 
 State = Literal["open", "unconfirmed", "accepted", "recovered"]
 
@@ -63,40 +63,20 @@ class Change:
     accepted_because: str | None = None
 
     @property
-    def machine(self) -> str:
-        return self.series.key.machine
-
-    @property
-    def env(self) -> str:
-        return self.series.key.env
-
-    @property
-    def benchmark(self) -> str:
-        return self.series.key.benchmark
-
-    @property
-    def params(self) -> str:
-        return self.series.key.params
+    def key(self) -> SeriesKey:
+        return self.series.key
 
     @property
     def case(self) -> CaseId:
-        return CaseId(self.benchmark, self.params)
-
-    @property
-    def decoded_params(self) -> dict[str, Any]:
-        decoded: dict[str, Any] = json.loads(self.params)
-        return decoded
+        return self.series.key.case
 
     @property
     def ratio(self) -> float | None:
-        """After over before, whichever way is better. There is none across zero."""
-        if not self.before or self.after is None or not 0 <= self.after / self.before < math.inf:
-            return None
-        return self.after / self.before
+        return ratio_of(self.before, self.after)
 
     @property
     def cause(self) -> Cause:
-        return self.differences[0].cause if self.differences else "unknown"
+        return cause_of(self.differences)
 
 
 def level_changes(history: History, round_spreads: Mapping[SeriesKey, float]) -> Iterator[Change]:
@@ -108,7 +88,7 @@ def level_changes(history: History, round_spreads: Mapping[SeriesKey, float]) ->
         if not family:
             continue
         traces = [_trace(history, ok, scale, round_spreads.get(series.key)) for series, ok, scale in family]
-        found = changes_in_family(traces, [math.log1p(series.limits.threshold) for series, _, _ in family])
+        found = changes_in_family(traces, [scale.least_shift(series.limits.threshold) for series, _, scale in family])
         for (series, ok, scale), steps in zip(family, found, strict=True):
             changes = _changes_of(history, series, ok, scale, steps)
             yield from (change for change in changes if change.state != "unconfirmed" or series.key not in retired)
@@ -135,37 +115,33 @@ def _trace(history: History, ok: Indices, scale: Scale, round_spread: float | No
 
 
 def _changes_of(history: History, series: Series, ok: Indices, scale: Scale, steps: list[Step]) -> Iterator[Change]:
-    steps = [step for step in steps if _passes(series.limits, scale.back(step.before), scale.back(step.after))]
+    steps = [step for step in steps if series.limits.movement(*map(scale.back, (step.before, step.after))) != "same"]
     returns = [_return_of(step, steps[place + 1 :], series) for place, step in enumerate(steps)]
     ends_of_episodes = {
         end.index for step, end in zip(steps, returns, strict=True) if end and end.index - step.index <= _EPISODE_POINTS
     }
     position = history.points.position
     for step, end in zip(steps, returns, strict=True):
-        step = _at_a_change_of_setup(history, series, ok, step)
+        step = _at_a_change_of_setup(history, ok, step)
         before, after = ok[(step.earliest if step.gradual else step.index) - 1], ok[step.index]
         change = Change(
             series=series,
-            direction="faster" if (step.shift > 0) == series.limits.higher_is_better else "slower",
+            direction=series.limits.direction(step.shift),
             state="open",
             span=Span(int(position[before]), int(position[after])),
             plausible=Span(int(position[ok[step.earliest - 1]]), int(position[ok[step.latest]])),
             before=scale.back(step.before),
             after=scale.back(step.after),
-            differences=differences(history, series, before, after),
+            differences=history.differences(before, after),
             gradual=step.gradual,
             borrowed=step.borrowed,
         )
         # Measuring again cannot bring back the old benchmark or the old timer, so it would settle nothing.
-        if isinstance(step, Jump) and not step.confirmed and change.cause not in ("benchmark", "method"):
+        if isinstance(step, Jump) and not step.confirmed and change.cause not in INCOMPARABLE:
             change = replace(change, state="unconfirmed")
         elif end or (step.index in ends_of_episodes and change.cause == "unknown"):
             change = replace(change, state="recovered")
         yield change
-
-
-def _passes(limits: Limits, before: float, after: float) -> bool:
-    return abs(after - before) >= max(limits.min_delta, limits.threshold * abs(before))
 
 
 def _return_of(step: Step, later: list[Step], series: Series) -> Step | None:
@@ -177,12 +153,12 @@ def _return_of(step: Step, later: list[Step], series: Series) -> Step | None:
     )
 
 
-def _at_a_change_of_setup(history: History, series: Series, ok: Indices, step: Step) -> Step:
+def _at_a_change_of_setup(history: History, ok: Indices, step: Step) -> Step:
     """Where the values leave a choice of commits, takes one at which the kernel or the setup changed."""
     if step.gradual or not 0 < step.latest - step.earliest < _MOST_PLACES_TO_SNAP:
         return step
     places = range(step.earliest, step.latest + 1)
-    marked = [index for index in places if differences(history, series, ok[index - 1], ok[index])]
+    marked = [index for index in places if history.differences(ok[index - 1], ok[index])]
     if not marked:
         return step
     return replace(

@@ -4,7 +4,8 @@ from datetime import timedelta
 
 import numpy as np
 
-from perf_history.analysis.history.series import UNKNOWN, History, Mask, codes_of
+from perf_history.analysis.history.points import UNKNOWN, Mask, codes_of
+from perf_history.analysis.history.series import History
 
 # Where a card is never calm, that is its normal state, and leaving its points out would hide every regression.
 # Both must hold: one night's run may measure dozens of commits.

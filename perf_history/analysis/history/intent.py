@@ -8,8 +8,9 @@ from dataclasses import replace
 from perf_history.analysis.history.alerts import Alert
 from perf_history.analysis.history.changes import Change, Span
 from perf_history.analysis.history.timeline import Timeline
-from perf_history.analysis.history.triage import Direction, SeriesKey, Triage
+from perf_history.analysis.history.triage import Direction, Triage
 from perf_history.model.acceptance import Acceptance
+from perf_history.model.case import SeriesKey
 
 
 def with_acceptances(
@@ -18,7 +19,7 @@ def with_acceptances(
     """`trailers` holds, by position, those of each commit and of the commits that it merged."""
     decisions: dict[tuple[SeriesKey, Direction], list[tuple[Span, float | None, str]]] = defaultdict(list)
     for accepted in triage.accepted:
-        previous, last = timeline.locate(accepted.previous_commit), timeline.locate(accepted.commit)
+        previous, last = map(timeline.position_of.get, (accepted.previous_commit, accepted.commit))
         if last is not None:
             span = Span(last - 1 if previous is None else previous, last)
             for key, ratio in accepted.ratios.items():
@@ -27,7 +28,7 @@ def with_acceptances(
     def judged(alert: Alert, case: Change) -> Change:
         reasons = [
             reason
-            for span, ratio, reason in decisions.get((case.series.key, case.direction), [])
+            for span, ratio, reason in decisions.get((case.key, case.direction), [])
             if (span.overlaps(alert.span) or span.overlaps(case.span)) and not _has_outgrown(case, ratio)
         ]
         # A trailer speaks for one commit: not for creep, and a failure is never intended.

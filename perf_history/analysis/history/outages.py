@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from perf_history.analysis.history.causes import differences
 from perf_history.analysis.history.changes import Change, Span
 from perf_history.analysis.history.disturbed import doubtful_points
-from perf_history.analysis.history.series import History, Mask, Series
+from perf_history.analysis.history.points import Mask
+from perf_history.analysis.history.series import History, Series
 from perf_history.analysis.steps.noise import Indices
+from perf_history.model.measurement import BROKEN
 
 _ABSENT = -1  # in place of a point
 
@@ -71,11 +72,11 @@ def _outages_of(history: History, series: Series, absent: Indices, is_excused: M
         span = Span(int(positions[index - 1]), int(positions[index]))
         yield Change(
             series=series,
-            direction="failed" if status in ("failed", "wrong") else "missing",
+            direction="failed" if status in BROKEN else "missing",
             state="recovered" if len(ok_indices) and ok_indices[-1] > index else "open",
             span=span,
             plausible=span,
             before=float(history.points.value[before]) if is_ok[index - 1] else None,
-            differences=() if point == _ABSENT else differences(history, series, before, point),
+            differences=() if point == _ABSENT else history.differences(before, point),
             reason=": ".join([status, *history.labels("reason", row)]),
         )

@@ -1,20 +1,23 @@
 """Turns stored rows into series with one point per commit, in the order of the branch."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from perf_history.analysis.history.hosts import passing_hosts
+from perf_history.analysis.history.points import UNKNOWN, Mask, Points, codes_of, edges_of, meaningless, points_from
 from perf_history.analysis.history.timeline import Timeline
-from perf_history.analysis.history.triage import SeriesKey, Triage
+from perf_history.analysis.history.triage import Triage
 from perf_history.analysis.steps.noise import Floats, Indices
-from perf_history.model.limits import SECONDS, LimitRules, Limits
-from perf_history.store.schema import SERIES_COLUMNS
+from perf_history.model.case import SeriesKey
+from perf_history.model.causes import CAUSE_OF_COLUMN, Difference, differences
+from perf_history.model.limits import LimitRules, Limits
+from perf_history.model.measurement import SERIES_COLUMNS, Measurement, combined
 
 COLUMNS = (
     *SERIES_COLUMNS,
@@ -22,25 +25,6 @@ COLUMNS = (
     *("status", "reason", "unit", "value", "benchmark_version", "method", "kernel_hash", "toolchain", "host"),
     "disturbance",
 )
-UNKNOWN = -1  # pandas' code for a missing label
-
-Mask = NDArray[np.bool_]
-
-
-@dataclass(frozen=True)
-class Points:
-    """One element per series and measured commit, sorted so."""
-
-    position: Indices
-    value: Floats  # the median of the ok runs at the newest benchmark version; NaN if there is none
-    # The median, and the two middle values, of those among them that share the first one's toolchain and method:
-    # measuring an old commit again after an upgrade must not move the upgrade's step to that commit.
-    steady: Floats
-    low: Floats
-    high: Floats
-    # Every attempt counts, so that measuring again always settles an alert; but not a disturbed one beside a calm one.
-    runs: Indices
-    row_edges: Indices  # `History.counted[row_edges[i] : row_edges[i + 1]]` are the rows behind point i
 
 
 @dataclass(frozen=True)
@@ -68,6 +52,41 @@ class History:
         codes, names = self._coded[column]
         return [names[code] for code in codes[rows].tolist() if code != UNKNOWN]
 
+    def positions_of(self, series: Iterable[Series]) -> Indices:
+        """The commits at which any of them was measured."""
+        is_measured = np.zeros(len(self.timeline.entries), dtype=bool)
+        for one in series:
+            is_measured[self.points.position[one.points]] = True
+        return np.flatnonzero(is_measured)
+
+    def differences(self, before: int, after: int) -> tuple[Difference, ...]:
+        """What else changed between two points."""
+        base, head = self._setup_at(before), self._setup_at(after)
+        return differences(base, head, self._passing_hosts if base.host != head.host else ())
+
+    def metric_at_points(self, column: str) -> Floats:
+        """Like the value, it is the median of a point's runs."""
+        readings: Floats = self.rows[column].to_numpy()[self.counted]
+        if len(readings) == len(self.points.value):
+            return readings
+        point = np.repeat(np.arange(len(self.points.value)), np.diff(self.points.row_edges))
+        return np.asarray(pd.Series(readings).groupby(point).median())
+
+    def _setup_at(self, point: int) -> Measurement:
+        runs = []
+        for row in self.rows_of(point).reshape(-1, 1):
+            setup = {name: text for name in CAUSE_OF_COLUMN for text in self.labels(name, row)}
+            runs.append(Measurement.from_columns({**setup, "value": self._values[row[0]]}))
+        return combined(runs)
+
+    @cached_property
+    def _values(self) -> Floats:
+        return np.asarray(self.rows["value"])
+
+    @cached_property
+    def _passing_hosts(self) -> set[str]:
+        return passing_hosts(self.rows)
+
     @cached_property
     def newest_rows(self) -> Indices:
         """For each point, the last of its rows."""
@@ -79,11 +98,6 @@ class History:
         return {name: (codes_of(texts[name]), texts[name].cat.categories.tolist()) for name in texts.columns}
 
 
-def codes_of(column: "pd.Series[Any]") -> Indices:
-    codes: Indices = column.cat.codes.to_numpy()
-    return codes
-
-
 def build_history(stored: pd.DataFrame, timeline: Timeline, triage: Triage, rules: LimitRules) -> History:
     """`stored` holds `COLUMNS`, its text as categories."""
     rows = triage.renamed(stored)
@@ -92,18 +106,13 @@ def build_history(stored: pd.DataFrame, timeline: Timeline, triage: Triage, rule
     position = rows["position"].to_numpy()
     series_of = rows.groupby(SERIES_COLUMNS, observed=True, sort=False, dropna=False).ngroup().to_numpy()
 
-    counts = (position >= 0) & ~_only_for_a_gate(rows, series_of) & ~_meaningless(rows)
-    for exclusion in triage.exclusions:
-        counts &= ~triage.excluded_by(exclusion, rows)
+    counts = (position >= 0) & ~_only_for_a_gate(rows, series_of) & ~meaningless(rows) & ~triage.excluded(rows)
     left_out = pd.Series(position[~counts]).groupby(series_of[~counts]).unique().to_dict()
 
-    order = np.flatnonzero(counts)
-    point_of = series_of[order] * len(timeline.entries) + position[order]
-    sorting = np.lexsort((rows["measured_at"].dt.tz_localize(None).to_numpy()[order].view(np.int64), point_of))
-    counted, points = _points(rows, order[sorting], point_of[sorting])
+    counted, points = points_from(rows, counts, series_of, position)
 
     history = History(timeline, rows, counted, points, [])
-    for start, stop in pairwise(_edges(series_of[history.newest_rows]).tolist()):
+    for start, stop in pairwise(edges_of(series_of[history.newest_rows]).tolist()):
         newest = history.newest_rows[start:stop]
         ok_rows = newest[np.isfinite(points.value[start:stop])]
         typical = (ok_rows if len(ok_rows) else newest)[-20:]
@@ -127,56 +136,5 @@ def _only_for_a_gate(rows: pd.DataFrame, series_of: Indices) -> Mask:
     return only_for_gate
 
 
-def _meaningless(rows: pd.DataFrame) -> Mask:
-    """A time of zero or less is a fault of the timer, never an improvement."""
-    is_number = np.isfinite(rows["value"]) & ((rows["value"] > 0) | (rows["unit"] != SECONDS))
-    meaningless: Mask = ((rows["status"] == "ok") & ~is_number).to_numpy()
-    return meaningless
-
-
-def _points(rows: pd.DataFrame, order: Indices, point_of: Indices) -> tuple[Indices, Points]:
-    edges = _edges(point_of)
-    runs = np.diff(edges)
-    point = np.repeat(np.arange(len(runs)), runs)
-    is_ok = (rows["status"] == "ok").to_numpy()[order]
-    values = np.where(is_ok, rows["value"].to_numpy()[order], np.nan)
-    single = values[edges[:-1]]
-    middles = {name: single.copy() if len(runs) < len(order) else single for name in ("value", "steady", "low", "high")}
-    counts = np.ones(len(order), dtype=bool)
-
-    # Nearly every point has one row, and needs none of this.
-    if len(repeated := np.flatnonzero(runs[point] > 1)):
-        group = point[repeated]
-
-        def agrees(column: str, which: Literal["first", "last"], among: Mask) -> Mask:
-            codes = pd.Series(codes_of(rows[column])[order[repeated]])
-            reference = codes.where(among & (codes != UNKNOWN)).groupby(group).transform(which)
-            agreeing: Mask = among & ((codes == UNKNOWN) | (codes == reference)).to_numpy()
-            return agreeing
-
-        current = agrees("benchmark_version", "last", np.ones(len(repeated), dtype=bool))
-        ok = current & is_ok[repeated]
-        # A run on a busy or throttled card counts only until there is a calm one.
-        disturbed = codes_of(rows["disturbance"])[order[repeated]] != UNKNOWN
-        replaced = disturbed & np.isin(group, group[ok & ~disturbed])
-        ok &= ~replaced
-        runs = runs - np.bincount(group[replaced], minlength=len(runs))
-        counts[repeated] = ok | (current & ~np.isin(group, group[ok]))
-        steady = agrees("method", "first", agrees("toolchain", "first", ok))
-        by_point = {
-            name: pd.Series(values[repeated]).where(mask).groupby(group)
-            for name, mask in (("ok", ok), ("steady", steady))
-        }
-        several = np.unique(group)
-        middles["value"][several] = by_point["ok"].median()
-        middles["steady"][several] = by_point["steady"].median()
-        middles["low"][several] = by_point["steady"].quantile(0.5, interpolation="lower")
-        middles["high"][several] = by_point["steady"].quantile(0.5, interpolation="higher")
-
-    position = rows["position"].to_numpy()[order[edges[:-1]]]
-    return order[counts], Points(position=position, runs=runs, row_edges=_edges(point[counts]), **middles)
-
-
-def _edges(sorted_keys: Indices) -> Indices:
-    """Where each run of equal keys starts, and where the last one ends."""
-    return np.append(np.flatnonzero(np.diff(sorted_keys, prepend=-1)), len(sorted_keys))
+def points_of(series: Iterable[Series]) -> Indices:
+    return np.concatenate([np.arange(0), *(np.arange(one.points.start, one.points.stop) for one in series)])

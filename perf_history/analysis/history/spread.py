@@ -2,13 +2,12 @@
 
 import math
 from collections import defaultdict
-from statistics import median
 
 import numpy as np
 import pandas as pd
 
-from perf_history.analysis.history.triage import SeriesKey
-from perf_history.store.schema import SERIES_COLUMNS
+from perf_history.model.case import SeriesKey
+from perf_history.model.measurement import SERIES_COLUMNS, typical
 
 COLUMNS = (*SERIES_COLUMNS, "samples", "disturbance")
 # The benchmark's other shapes weigh as much as this many of a shape's own degrees of freedom: three runs' worth.
@@ -20,7 +19,7 @@ def round_spreads(rows: pd.DataFrame) -> dict[SeriesKey, float]:
     deviations: dict[SeriesKey, list[float]] = defaultdict(list)
     calm = rows[rows["disturbance"].isna()] if "disturbance" in rows else rows
     for *key, rounds in calm[[*SERIES_COLUMNS, "samples"]].dropna(subset="samples").itertuples(index=False):
-        medians = [median(np.asarray(samples).tolist()) for samples in rounds if len(rounds) > 1 and len(samples)]
+        medians = [typical(np.asarray(samples).tolist()) for samples in rounds if len(rounds) > 1 and len(samples)]
         if len(medians) > 1 and all(0 < value < math.inf for value in medians):
             deviations[SeriesKey(*key)] += np.abs(np.diff(np.log(medians))).tolist()
 

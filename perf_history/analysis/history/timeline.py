@@ -1,15 +1,12 @@
 """Puts commits in the order of the branch's history."""
 
-import bisect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
 from itertools import accumulate
 
-from perf_history.system.errors import UserError
+from perf_history.system.commits import starting_with
 
-_SHORTEST_PREFIX = 4
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 
@@ -29,29 +26,9 @@ class Timeline:
     position_of: Mapping[str, int]  # by full hash, and by the spelling in the store
     off_branch: Sequence[TimelineCommit]  # measured, but amended away or on another branch
 
-    def locate(self, name: str) -> int | None:
-        """The position of the commit that a hash or its prefix names."""
-        if name in self.position_of:
-            return self.position_of[name]
-        fitting = starting_with(name.lower(), self._sorted_hashes)
-        if len(fitting) > 1:
-            raise UserError(f"{name} fits several commits: {', '.join(fitting[:5])}. Give more digits.")
-        return self.position_of[fitting[0]] if fitting else None
-
     def commits_between(self, previous: int, last: int) -> int:
         """Imported commits that git does not know may be another project's, so the two kinds are counted apart."""
         return sum(entry.in_git == self.entries[last].in_git for entry in self.entries[previous + 1 : last + 1])
-
-    @cached_property
-    def _sorted_hashes(self) -> list[str]:
-        return sorted(entry.hash for entry in self.entries)
-
-
-def starting_with(prefix: str, sorted_names: Sequence[str]) -> Sequence[str]:
-    if len(prefix) < _SHORTEST_PREFIX:
-        return []
-    first = bisect.bisect_left(sorted_names, prefix)
-    return sorted_names[first : bisect.bisect_left(sorted_names, prefix + "\U0010ffff")]
 
 
 def build_timeline(
@@ -71,12 +48,12 @@ def build_timeline(
     branch_start = (branch[0].date if branch else None) or _LONG_AGO
     full_hashes, unknown, off_branch = {}, [], []
     for entry in recorded:
-        fitting = [entry.hash] if entry.hash in on_branch else starting_with(entry.hash.lower(), hashes)
+        fitting = [entry.hash] if entry.hash in on_branch else starting_with(entry.hash, hashes)
         # Amending and rebasing keep the subject, and a fresh clone no longer has the original.
         was_rewritten = branch_start <= (entry.date or _LONG_AGO) <= last_date_of_subject.get(entry.subject, _LONG_AGO)
         if len(fitting) == 1:
             full_hashes[entry.hash] = fitting[0]
-        elif other := starting_with(entry.hash.lower(), hashes_elsewhere):
+        elif other := starting_with(entry.hash, hashes_elsewhere):
             off_branch.append(elsewhere[other[0]])
         elif entry.hash in trial_only or (was_rewritten and entry.subject in last_date_of_subject):
             off_branch.append(entry)

@@ -4,23 +4,16 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from perf_history.model.case import encode_params
+from perf_history.model.case import SeriesKey, encode_params
 
 Direction = Literal["slower", "faster", "failed", "missing"]
 Renamed = Literal["benchmark", "machine", "parameter"]
-
-
-class SeriesKey(NamedTuple):
-    machine: str
-    env: str
-    benchmark: str
-    params: str
 
 
 @dataclass(frozen=True)
@@ -76,6 +69,12 @@ class Triage:
             benchmark=_mapped(rows["benchmark"], lambda name: self.current_name("benchmark", name)),
             params=_mapped(rows["params"], self._current_params),
         )
+
+    def excluded(self, renamed_rows: pd.DataFrame) -> NDArray[np.bool_]:
+        hit = np.zeros(len(renamed_rows), dtype=bool)
+        for exclusion in self.exclusions:
+            hit |= self.excluded_by(exclusion, renamed_rows)
+        return hit
 
     def excluded_by(self, exclusion: Exclusion, renamed_rows: pd.DataFrame) -> NDArray[np.bool_]:
         hit = np.ones(len(renamed_rows), dtype=bool)

@@ -36,6 +36,10 @@ class Scale:
     def forward(self, values: Floats) -> Floats:
         return np.log(values) if self._knee is None else np.arcsinh(values / self._knee)
 
+    def least_shift(self, threshold: float) -> float:
+        """No more than what a change of `threshold` comes to, at half of the typical size and above."""
+        return math.log1p(threshold) * (1 if self._knee is None else 0.4)
+
     def back(self, level: float) -> float:
         level = min(max(level, -_LARGEST_EXPONENT), _LARGEST_EXPONENT)
         return math.exp(level) if self._knee is None else math.sinh(level) * self._knee

@@ -1,15 +1,16 @@
-"""The result of a gate, a comparison or a bisection, as the reports show it."""
+"""The result of a gate or a comparison, as the reports show it."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import get_args
 
-from perf_history.analysis.verdicts.cases import CaseVerdict, Verdict, exit_code, geometric_mean_slowdown
+from perf_history.analysis.verdicts.cases import CaseVerdict, Verdict, geometric_mean_slowdown
 from perf_history.model.case import CaseId
+from perf_history.model.measurement import BROKEN
 from perf_history.system.errors import ExitCode
-from perf_history.system.git import Commit
 
+INCOMPLETE = (*BROKEN, "missing")
 _SEVERITY = {verdict: rank for rank, verdict in enumerate(get_args(Verdict))}
 
 
@@ -42,10 +43,12 @@ class Comparison:
 
     @property
     def exit_code(self) -> ExitCode:
-        return exit_code(self.cases, strict=self.strict, has_problems=bool(self.problems))
+        if self.problems or any(case.verdict in INCOMPLETE for case in self.cases):
+            return ExitCode.INCOMPLETE
+        return ExitCode.REGRESSION if any(map(self.fails, self.cases)) else ExitCode.OK
 
     def fails(self, case: CaseVerdict) -> bool:
-        return exit_code([case], strict=self.strict, has_problems=False) != ExitCode.OK
+        return case.verdict in (*INCOMPLETE, "slower") or (self.strict and case.verdict == "undecided")
 
     def counts(self) -> dict[Verdict, int]:
         return Counter(case.verdict for case in self.worst_first())
@@ -59,16 +62,6 @@ class Comparison:
         for case in self.worst_first():
             groups.setdefault(case.case.benchmark, []).append(case)
         return [Operator(name, cases, geometric_mean_slowdown(cases)) for name, cases in groups.items()]
-
-
-@dataclass(frozen=True)
-class Bisection:
-    conclusion: str
-    commit: Commit | None = None
-    evidence: CaseVerdict | None = None  # across the commit where one was found, else from GOOD to BAD
-    candidates: Sequence[Commit] = ()
-    skipped: Sequence[Commit] = ()
-    exit_code: ExitCode = ExitCode.OK
 
 
 def _badness(case: CaseVerdict) -> tuple[int, bool, float]:

@@ -1,20 +1,20 @@
-"""Estimates how much a value changed between two sides from their rounds, and judges that change.
+"""Judges the change between two sides from their rounds.
 
-The estimate is a trimmed mean of logarithms, with the standard error and t distribution of Tukey and McLaughlin
-(1963); for unpaired sides, Yuen's (1974) two-sample form of it. Trimming keeps a disturbed round from hiding a change.
+The change is the head's value over the base's. Whether it is chance is tested on the rounds: by a trimmed mean of
+logarithms, with the standard error and t distribution of Tukey and McLaughlin (1963), and for unpaired sides by Yuen's
+(1974) two-sample form of it. Trimming keeps a disturbed round from hiding a change.
 """
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from scipy.special import stdtr, stdtrit
 
-from perf_history.model.limits import Limits
-
-Finding = Literal["slower", "faster", "same", "undecided"]
+from perf_history.model.limits import Limits, Movement, ratio_of
+from perf_history.model.measurement import typical
 
 CONFIDENCE = 0.95
 # One round in six is trimmed from each end: in simulation, one in five or in eight caught fewer slowdowns.
@@ -31,6 +31,10 @@ class Estimate:
         """The distance from the center that leaves probability `tail` beyond it, on one side."""
         return -float(stdtrit(self.freedom, tail)) * self.error
 
+    def interval(self) -> tuple[float, float]:
+        margin = self.margin((1 - CONFIDENCE) / 2)
+        return self.center - margin, self.center + margin
+
     def tail_beyond_zero(self) -> float:
         if self.error == 0:
             return float(self.center == 0)
@@ -38,10 +42,20 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Judgement:
-    """Head against base. The ratios are None where a value is not positive."""
+class Pair:
+    """One value per round from each side."""
 
-    finding: Finding
+    base: Sequence[float]
+    head: Sequence[float]
+    limits: Limits
+    values: tuple[float, float] | None = None  # the sides' own, where the rounds are those of several runs
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """Head against base. There is no interval for a single value, or for values that are not all positive."""
+
+    finding: Movement | Literal["undecided"]
     ratio: float | None
     low: float | None
     high: float | None
@@ -74,58 +88,49 @@ def unpaired_estimate(base: Sequence[float], head: Sequence[float]) -> Estimate:
     return Estimate(after.center - before.center, math.sqrt(variance), variance**2 / spread if spread else 1.0)
 
 
-def judge_paired(
-    base: Sequence[float], head: Sequence[float], limits: Limits, alarm_tail: float, last: bool
-) -> Judgement:
-    """One look at alternated rounds.
-
-    A change is declared only when chance would give it with probability `alarm_tail` at most. Until the `last` look,
-    the whole interval must also clear the threshold, since more rounds can still say on which side the change lies.
-    """
-    estimate = paired_estimate(base, head)
-    bar, margin = _bar(base, head, limits), estimate.margin((1 - CONFIDENCE) / 2)
-    is_real = estimate.tail_beyond_zero() <= alarm_tail
-    counts = is_real and abs(estimate.center) - (0 if last else margin) > bar
-    change = _change(base, head, limits, estimate, margin, counts)
+def judge_paired(pair: Pair, alarm_tail: float, last: bool) -> Judgement:
+    """One look at alternated rounds. Chance gives a change with probability `alarm_tail` at most."""
+    estimate = paired_estimate(pair.base, pair.head)
+    judgement = _judgement(pair, estimate, estimate.tail_beyond_zero() <= alarm_tail, last)
     # Before there are enough rounds to trim, one outlier can hide a slowdown from the mean, but not from the median.
-    centers = estimate.center, statistics.median(_differences(base, head))
-    looks_worse = any(_worsening(center, limits) > bar for center in centers)
-    return replace(change, is_suspect=change.finding == "undecided" and looks_worse)
+    centers = estimate.center, statistics.median(_differences(pair.base, pair.head))
+    looks_worse = "slower" in _movements(pair, centers)
+    return replace(judgement, is_suspect=judgement.finding == "undecided" and looks_worse)
 
 
-def judge_stored(base: Sequence[float], head: Sequence[float], limits: Limits, alarm_tail: float) -> Judgement:
+def judge_stored(pair: Pair, alarm_tail: float) -> Judgement:
     """The only look at rounds that were measured apart. With one value on a side, the limits alone decide."""
-    bar = _bar(base, head, limits)
-    if min(len(base), len(head)) == 1:
-        before, after = _scaled(base, head)
-        point = Estimate(statistics.median(after) - statistics.median(before), 0.0, 1.0)
-        return _change(base, head, limits, point, None, abs(point.center) > bar)
-    estimate = unpaired_estimate(base, head)
-    margin = estimate.margin((1 - CONFIDENCE) / 2)
-    # Three stored rounds rarely reach the suite's level, and no more can be had; an interval past the bar is enough.
-    is_real = estimate.tail_beyond_zero() <= alarm_tail or abs(estimate.center) - margin > bar
-    return _change(base, head, limits, estimate, margin, is_real and abs(estimate.center) > bar)
+    if min(len(pair.base), len(pair.head)) == 1:
+        return Judgement(pair.limits.movement(*_values(pair)), ratio_of(*_values(pair)), None, None, 1)
+    estimate = unpaired_estimate(pair.base, pair.head)
+    # Three stored rounds rarely reach the suite's level, and no more can be had; an interval past the limits is enough.
+    is_clear = _movements(pair, estimate.interval()) == {pair.limits.direction(estimate.center)}
+    return _judgement(pair, estimate, is_clear or estimate.tail_beyond_zero() <= alarm_tail, last=True)
 
 
-def _change(
-    base: Sequence[float], head: Sequence[float], limits: Limits, estimate: Estimate, margin: float | None, counts: bool
-) -> Judgement:
-    bar = _bar(base, head, limits)
-    finding: Finding = "undecided"
-    if counts:
-        finding = "slower" if _worsening(estimate.center, limits) > 0 else "faster"
-    elif abs(estimate.center) + (margin or 0) <= bar:
-        finding = "same"
-    ratio = low = high = None
-    if _are_positive(base, head):
-        ratio = _ratio(estimate.center)
-        if margin is not None:
-            low, high = _ratio(estimate.center - margin), _ratio(estimate.center + margin)
-    return Judgement(finding, ratio, low, high, min(len(base), len(head)))
+def _judgement(pair: Pair, estimate: Estimate, is_real: bool, last: bool) -> Judgement:
+    """Before the last look, both the values and the whole interval must pass the limits. At it, either will do."""
+    leaning = pair.limits.direction(estimate.center)
+    by_values, by_interval = {pair.limits.movement(*_values(pair))}, _movements(pair, estimate.interval())
+    judgement = Judgement("undecided", ratio_of(*_values(pair)), None, None, min(len(pair.base), len(pair.head)))
+    if judgement.ratio and _are_positive(pair.base, pair.head):
+        ends = [judgement.ratio, *map(_ratio, estimate.interval())]
+        judgement = replace(judgement, low=min(ends), high=max(ends))
+    if is_real and (any if last else all)(found == {leaning} for found in (by_values, by_interval)):
+        return replace(judgement, finding=leaning)
+    return replace(judgement, finding="same") if by_values | by_interval == {"same"} else judgement
 
 
-def _worsening(change: float, limits: Limits) -> float:
-    return -change if limits.higher_is_better else change
+def _values(pair: Pair) -> tuple[float, float]:
+    return pair.values or (typical(pair.base), typical(pair.head))
+
+
+def _movements(pair: Pair, shifts: Iterable[float]) -> set[Movement]:
+    """What the limits make of the base's value, moved by each of these on the scale of `_scaled`."""
+    before, _ = _values(pair)
+    if _are_positive(pair.base, pair.head):
+        return {pair.limits.movement(before, before * _ratio(shift)) for shift in shifts}
+    return {pair.limits.movement(before, before + shift * _size(pair.base, pair.head)) for shift in shifts}
 
 
 def _differences(base: Sequence[float], head: Sequence[float]) -> list[float]:
@@ -144,13 +149,9 @@ def _scaled(base: Sequence[float], head: Sequence[float]) -> tuple[list[float], 
     """Logarithms; or, for counts and scores that may be zero or negative, fractions of the base's size."""
     if _are_positive(base, head):
         return list(map(math.log, base)), list(map(math.log, head))
-    size = abs(statistics.median(base)) or max(map(abs, [*base, *head])) or 1.0
+    size = _size(base, head)
     return [value / size for value in base], [value / size for value in head]
 
 
-def _bar(base: Sequence[float], head: Sequence[float], limits: Limits) -> float:
-    """The smallest change that counts, on the scale of `_scaled`."""
-    if not _are_positive(base, head):
-        return limits.threshold
-    smaller = min(statistics.median(base), statistics.median(head))
-    return math.log1p(max(limits.threshold, limits.min_delta / smaller))
+def _size(base: Sequence[float], head: Sequence[float]) -> float:
+    return abs(typical(base)) or max(map(abs, [*base, *head])) or 1.0

@@ -6,11 +6,10 @@ evenly over the cases and the planned looks. By Bonferroni's inequality it holds
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Generic, Protocol, TypeVar
 
-from perf_history.analysis.verdicts.ratio import Estimate, Judgement, judge_paired, paired_estimate, trimmed_count
-from perf_history.model.limits import Limits
+from perf_history.analysis.verdicts.ratio import Estimate, Judgement, Pair, judge_paired, paired_estimate, trimmed_count
 
 SUITE_FALSE_ALARM_RATE = 0.005
 ROUNDS_PER_BLOCK = 2
@@ -23,15 +22,6 @@ _LEAST_BUDGET_S = 15.0
 _FEW_SUSPECTS = 3
 
 Key = TypeVar("Key", bound=Hashable)
-
-
-@dataclass(frozen=True)
-class Pair:
-    """One value per round from each side."""
-
-    base: Sequence[float]
-    head: Sequence[float]
-    limits: Limits
 
 
 class Contest(Protocol[Key]):
@@ -128,7 +118,11 @@ class _Trials(Generic[Key]):
         changes = self._changes[case]
         for metric, pair in self._contest.pairs(case).items():
             if metric not in changes or changes[metric].finding == "undecided":
-                changes[metric] = judge_paired(pair.base, pair.head, pair.limits, self._tail, last)
+                changes[metric] = judge_paired(pair, self._tail, last)
+            elif last and changes[metric].rounds < len(pair.base):
+                # It went on for another metric's sake. The finding stands, and the figures are those of all rounds.
+                figures = judge_paired(pair, self._tail, last)
+                changes[metric] = replace(figures, finding=changes[metric].finding, is_suspect=False)
 
 
 def _next_block(trials: _Trials[Key], block_s_per_case: float, spent: float, budget_s: float) -> list[Key]:

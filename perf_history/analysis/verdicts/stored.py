@@ -1,50 +1,49 @@
 """Judges two sets of stored rows against each other."""
 
-import json
-import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import pairwise
+from typing import Any, cast
 
+import numpy as np
 import pandas as pd
 
-from perf_history.analysis.verdicts.cases import (
-    CaseVerdict,
-    Side,
-    metric_pairs,
-    verdict_with_ratio,
-    verdict_without_ratio,
-)
+from perf_history.analysis.history.points import points_from
+from perf_history.analysis.verdicts.cases import CaseVerdict, metric_pairs, verdict_with_ratio, verdict_without_ratio
 from perf_history.analysis.verdicts.ratio import judge_stored
 from perf_history.analysis.verdicts.sequential import SUITE_FALSE_ALARM_RATE
 from perf_history.model.case import CaseId
+from perf_history.model.causes import INCOMPARABLE
 from perf_history.model.limits import LimitRules
+from perf_history.model.measurement import Measurement, combined
 
-StoredRow = Mapping[Any, Any]
 
-
-def sides_of(rows: pd.DataFrame, name_of: Callable[[StoredRow], CaseId]) -> dict[CaseId, Side]:
-    oldest_first = rows.sort_values("measured_at", na_position="first", kind="stable")
-    grouped: dict[CaseId, list[StoredRow]] = {}
-    for row in oldest_first.astype(object).where(oldest_first.notna(), None).to_dict("records"):
-        grouped.setdefault(name_of(row), []).append(row)
-    return {case: _side(runs) for case, runs in grouped.items()}
+def measurements_of(rows: pd.DataFrame, cases: Sequence[CaseId]) -> dict[CaseId, Measurement]:
+    """One commit's runs, combined as for a point of the history. `cases` names each row."""
+    numbers = {case: number for number, case in enumerate(dict.fromkeys(cases))}
+    series_of = np.array([numbers[case] for case in cases], dtype=np.intp)
+    counted, points = points_from(rows, np.ones(len(rows), dtype=bool), series_of, np.zeros_like(series_of))
+    records = rows.astype(object).where(rows.notna(), None).to_dict("records")
+    runs = [Measurement.from_columns(cast(dict[str, Any], records[row])) for row in counted]
+    return {cases[counted[start]]: combined(runs[start:stop]) for start, stop in pairwise(points.row_edges)}
 
 
 def judge_sides(
-    base: Mapping[CaseId, Side],
-    head: Mapping[CaseId, Side],
+    base: Mapping[CaseId, Measurement],
+    head: Mapping[CaseId, Measurement],
     cases: Sequence[CaseId],
     rules: LimitRules,
     fail_on: Sequence[str],
     *,
     absence_is_removal: bool,
+    passing_hosts: Container[str] = (),
 ) -> list[CaseVerdict]:
     verdicts = []
     for case in cases:
         before, after = base.get(case), head.get(case)
-        if before and after and before.status == after.status == "ok":
-            verdicts.append(_judge(case, before, after, rules, fail_on, SUITE_FALSE_ALARM_RATE / len(cases)))
+        if before and after and (pairs := metric_pairs(case, before, after, rules)):
+            changes = {name: judge_stored(pair, SUITE_FALSE_ALARM_RATE / len(cases)) for name, pair in pairs.items()}
+            verdicts.append(_doubted(verdict_with_ratio(case, before, after, changes, rules, fail_on, passing_hosts)))
             continue
         verdict = verdict_without_ratio(case, before, after)
         if before is None and verdict.verdict == "new":
@@ -55,48 +54,10 @@ def judge_sides(
     return verdicts
 
 
-def _judge(case: CaseId, base: Side, head: Side, rules: LimitRules, fail_on: Sequence[str], tail: float) -> CaseVerdict:
-    if base.unit != head.unit:
-        return verdict_without_ratio(case, replace(base, status="skipped", reason=f"in {base.unit}", values=()), head)
-    pairs = metric_pairs(case, base, head, rules)
-    changes = {metric: judge_stored(pair.base, pair.head, pair.limits, tail) for metric, pair in pairs.items()}
-    verdict = verdict_with_ratio(case, base, head, changes, rules, fail_on)
-    # Unlike a gate's, these sides did not take turns under the same disturbance.
+def _doubted(verdict: CaseVerdict) -> CaseVerdict:
+    """Unlike a gate's, these sides did not take turns under one disturbance, benchmark and timer."""
     if verdict.disturbance and verdict.verdict in ("slower", "faster"):
         return replace(verdict, verdict="undecided")
-    if verdict.cause in ("benchmark", "method") and verdict.verdict in ("slower", "faster"):
+    if verdict.cause in INCOMPARABLE and verdict.verdict in ("slower", "faster"):
         return replace(verdict, verdict="undecided", reason=f"not like for like: {verdict.reason}")
     return verdict
-
-
-def _side(runs: Sequence[StoredRow]) -> Side:
-    """As in the history: the `ok` runs at the newest version of the benchmark, and else the last word on it."""
-    versions = [run["benchmark_version"] for run in runs if run["benchmark_version"]]
-    current = [run for run in runs if not versions or run["benchmark_version"] in (None, versions[-1])]
-    good = [run for run in current if run["status"] == "ok"]
-    good = [run for run in good if not run.get("disturbance")] or good
-    if not good:
-        return Side(status=current[-1]["status"], reason=current[-1]["reason"], unit=current[-1]["unit"])
-
-    def newest(column: str) -> Any:
-        return next((run[column] for run in reversed(good) if run[column] is not None), None)
-
-    return Side(
-        status="ok",
-        machine=good[-1]["machine"],
-        unit=good[-1]["unit"],
-        values=[value for run in good for value in _round_values(run)],
-        host_costs=[run["host_cost_s"] for run in good if run["host_cost_s"]],
-        peak_memory_bytes=newest("peak_memory_bytes"),
-        kernel_hash=newest("kernel_hash"),
-        benchmark_version=newest("benchmark_version"),
-        method=newest("method"),
-        toolchain=json.loads(newest("toolchain") or "{}"),
-        disturbance=good[-1].get("disturbance"),
-    )
-
-
-def _round_values(run: StoredRow) -> list[float]:
-    if run["samples"] is None or len(run["samples"]) < 2:
-        return [float(run["value"])]
-    return [float(statistics.median(samples)) for samples in run["samples"]]

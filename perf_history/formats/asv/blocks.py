@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from perf_history.formats.asv.catalog import BenchmarkList, checked_axes
 from perf_history.formats.source import BadInputError
 from perf_history.model import units
-from perf_history.model.limits import SECONDS
+from perf_history.model.units import SECONDS
 from perf_history.store import tables
 
 MAX_CASES_PER_FILE = 1_000_000

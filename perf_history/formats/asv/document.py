@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from perf_history.formats.records import object_at
 from perf_history.formats.source import BadInputError
 
 RESULT_FORMAT = 2
@@ -34,15 +35,10 @@ def current_document(document: Any) -> dict[str, Any]:
     return current
 
 
-def mapping_at(document: dict[str, Any], key: str) -> dict[str, Any]:
-    value = document.get(key)
-    return value if isinstance(value, dict) else {}
-
-
 def _upgraded(document: dict[str, Any]) -> dict[str, Any]:
     """As `asv update` does it, but without requiring the fields that the oldest files lack."""
     kept = {key: value for key, value in document.items() if key in _SAME_IN_BOTH_FORMATS}
-    requirements = mapping_at(document, "requirements")
+    requirements = object_at(document, "requirements")
     packages = (f"{name}{version or ''}" for name, version in sorted(requirements.items()))
     return {
         **kept,
@@ -64,12 +60,12 @@ def _upgraded_row(document: dict[str, Any], name: str) -> list[Any]:
     columns = {
         "result": _listed(entry.get("result")),
         "params": entry.get("params") or [],
-        "version": mapping_at(document, "benchmark_version").get(name),
-        "started_at": mapping_at(document, "started_at").get(name),
-        "duration": mapping_at(document, "duration").get(name),
+        "version": object_at(document, "benchmark_version").get(name),
+        "started_at": object_at(document, "started_at").get(name),
+        "duration": object_at(document, "duration").get(name),
         **{column: [one.get(column) for one in stats] for column in STATS_COLUMNS if any(stats)},
         "samples": samples,
-        "profile": mapping_at(document, "profiles").get(name),
+        "profile": object_at(document, "profiles").get(name),
     }
     return [columns.get(column) for column in RESULT_COLUMNS]
 

@@ -9,8 +9,10 @@ import pyarrow as pa
 
 from perf_history.formats.asv.blocks import MAX_CASES_PER_FILE, Block, CaseIndex, Header, make_block, to_table
 from perf_history.formats.asv.catalog import CATALOG_FILE, BenchmarkList
-from perf_history.formats.asv.document import MACHINE_FILE, current_document, is_result_document, mapping_at
+from perf_history.formats.asv.document import MACHINE_FILE, current_document, is_result_document
+from perf_history.formats.records import object_at
 from perf_history.formats.source import BadInputError, ReadLog, Source
+from perf_history.system.text import storable
 
 # Rows held at once, which bounds memory whatever the size of the tree.
 _BATCH_ROWS = 250_000
@@ -111,7 +113,7 @@ class TreeReader:
             self._report(path, causes[0] + (f" (and {len(causes) - 1} more)" if len(causes) > 1 else ""))
 
     def _header(self, document: dict[str, Any], path: Path) -> Header:
-        params = mapping_at(document, "params")
+        params = object_at(document, "params")
         if (commit := _text(document["commit_hash"])) is None:
             raise BadInputError("its commit_hash is empty")
         listed_machine = self.machine_in(path.parent)
@@ -135,4 +137,4 @@ class TreeReader:
 
 
 def _text(value: Any) -> str | None:
-    return value.encode(errors="replace").decode() if isinstance(value, str) and value else None
+    return storable(value) if isinstance(value, str) and value else None

@@ -24,7 +24,7 @@ from perf_history.formats.asv.document import (
 from perf_history.formats.records import Record, representative
 from perf_history.formats.source import BadInputError, ReadLog, Source
 from perf_history.model import units
-from perf_history.model.limits import SECONDS
+from perf_history.model.units import SECONDS
 from perf_history.system import atomic
 
 _CATALOG_FORMAT = 2

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from perf_history.formats.csv import writing
 from perf_history.formats.source import MAX_LINE_CHARACTERS, BadInputError, Source
 from perf_history.model import units
+from perf_history.model.metrics import BANDWIDTH
 from perf_history.store import tables
 
 MAX_COLUMNS = 1000
@@ -27,7 +28,7 @@ _ALIASES = {
     "env": "environment env_name",
     "params": "parameters",
     "reason": "error_message",
-    tables.BANDWIDTH: "bandwidth_gb_s gb_s gbs",
+    BANDWIDTH.name: "bandwidth_gb_s gb_s gbs",
 }
 _NAMES = {role: [role, *_ALIASES.get(role, "").split()] for role in tables.FRAME_COLUMNS}
 _VALUE_NAMES = "|".join(_NAMES["value"])
@@ -79,7 +80,7 @@ def find_header(source: Source) -> Header:
 def _splits(line: str) -> Iterator[tuple[str, list[str]]]:
     for delimiter in _DELIMITERS:
         try:
-            titles = next(csv.reader([line.lstrip("\ufeff#")], delimiter=delimiter, skipinitialspace=True), [])
+            titles = next(csv.reader([line.lstrip("#")], delimiter=delimiter, skipinitialspace=True), [])
         except csv.Error:
             continue
         while titles and not titles[-1].strip():
@@ -93,7 +94,7 @@ def _name_and_unit(title: str) -> tuple[str, str | None]:
     """`Time (ms)` and `time_ms` are `time` in ms."""
     title = unicodedata.normalize("NFKC", title[:200])
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title).casefold())
-    if (name := "_".join(words)) in _NAMES or name in _NAMES[tables.BANDWIDTH]:
+    if (name := "_".join(words)) in _NAMES or name in _NAMES[BANDWIDTH.name]:
         return name, None
     if bracketed := re.fullmatch(r"([^(\[]+)[(\[](.+)[)\]]", title):
         return _name_and_unit(bracketed[1])[0], bracketed[2].strip().removeprefix("in ")

@@ -19,10 +19,9 @@ from perf_history.formats.records import Record
 from perf_history.formats.source import BadInputError, ReadLog, Source, parse_json
 from perf_history.model import units
 from perf_history.model.case import decode_repr
-from perf_history.store import tables
+from perf_history.model.metrics import BANDWIDTH, NUMBER_COLUMNS
 
 _DATES = ("commit_date", "measured_at")
-_NUMBERS = ("bytes_moved", "flops", "ceiling_gbs", "ceiling_tflops", "host_cost_s", "peak_memory_bytes")
 _JSON_OBJECTS = ("toolchain", "conditions")
 _TEXTS = (
     "run_id",
@@ -74,7 +73,7 @@ def _rows(source: Source, header: Header) -> Iterator[tuple[str, list[str] | csv
         except csv.Error as error:
             yield place, error
             continue
-        filled = [text for cell in row if cell and (text := cell.strip("\ufeff\x1a \t\xa0"))]
+        filled = [text for cell in row if cell and (text := cell.strip("\x1a \t\xa0"))]
         is_remark = len(filled) == 1 and filled[0].startswith("#")
         # Sheets that were joined repeat their header.
         if filled and filled != titles and not is_remark:
@@ -91,12 +90,12 @@ class _Sheet:
 
         # Spreadsheets separate with semicolons where the comma is the decimal mark.
         usual_marks = ".," if header.delimiter == ";" else "."
-        self._numbers = NumberStyle.shown_by(column("value", tables.BANDWIDTH, *_NUMBERS), usual_marks)
+        self._numbers = NumberStyle.shown_by(column("value", BANDWIDTH.name, *NUMBER_COLUMNS), usual_marks)
         self._day_first = day_comes_first(column(*_DATES))
         self._last_position = max([*header.roles.values(), *header.parameters.values()])
         self._context_roles = {role: position for role, position in header.roles.items() if role in _CONTEXT}
         self._own_roles = {role: position for role, position in header.roles.items() if role not in _CONTEXT}
-        self._number_roles = [role for role in _NUMBERS if role in header.roles]
+        self._number_roles = [role for role in NUMBER_COLUMNS if role in header.roles]
         # A long sheet repeats a few commits and cases, which are then read once each.
         self._context = lru_cache(_READINGS_KEPT)(self._read_context)
         self._params = lru_cache(_READINGS_KEPT)(self._read_params)
@@ -124,7 +123,7 @@ class _Sheet:
             samples=_samples(cells.get("samples", ""), unit),
             **numbers,
         )
-        rate = float(self._number(cells, tables.BANDWIDTH) or 0) * 1e9
+        rate = float(self._number(cells, BANDWIDTH.name) or 0) * BANDWIDTH.scale
         return records.bytes_at(rate, record and record | context)
 
     def _check_width(self, row: list[str]) -> None:
@@ -197,20 +196,21 @@ def _literal(text: str) -> Any:
 def _listed_params(text: str) -> dict[str, Any]:
     """A JSON object, as pandas prints one, or `hidden=4096, num_tokens=512`."""
     if text.startswith("{"):
-        return _json_object(text, "params")
+        return _json_object(text, "params", or_as_python_prints_it=True)
     pairs = [pair.partition("=") for pair in re.split(r"[,; ]\s*(?=\w+\s*=)", text.strip(",; "))]
     if not all(name.strip() and sign for name, sign, _ in pairs):
         raise BadInputError(f'params {text!r:.60} should look like hidden=4096,hc=4 or {{"hidden": 4096, "hc": 4}}')
     return {name.strip(): _literal(value.strip(",; ")) for name, _, value in pairs}
 
 
-def _json_object(text: str, name: str) -> dict[str, Any]:
+def _json_object(text: str, name: str, *, or_as_python_prints_it: bool = False) -> dict[str, Any]:
+    """Only parameters are stored in our own spelling. Other cells are stored as they are, so they must be JSON."""
     try:
         parsed = parse_json(text)
     except BadInputError:
-        parsed = decode_repr(text)
+        parsed = decode_repr(text) if or_as_python_prints_it else None
     if not isinstance(parsed, dict):
-        raise BadInputError(f"{name} is not a JSON object: {text!r:.60}")
+        raise BadInputError(f'{name} is not a JSON object such as {{"key": "text"}}: {text!r:.60}')
     return parsed
 
 

@@ -8,15 +8,17 @@ from typing import Any, TextIO
 import pyarrow as pa
 
 from perf_history.formats.csv.cells import guarded
+from perf_history.model.metrics import BANDWIDTH
 from perf_history.store import tables
 from perf_history.store.schema import TEXT
 
 # Spreadsheets and scripts read by position, so these keep their places and any other column follows them.
 _FIXED = [
     *("run_id", "commit", "commit_date", "machine", "env", "benchmark", "params", "value", "unit", "status"),
-    *(tables.BANDWIDTH, "origin", "commit_subject", "measured_at", "reason", "calls_per_sample", "bytes_moved"),
+    *(BANDWIDTH.name, "origin", "commit_subject", "measured_at", "reason", "calls_per_sample", "bytes_moved"),
     *("flops", "ceiling_gbs", "host_cost_s", "peak_memory_bytes", "benchmark_version", "method", "kernel_hash"),
     *("toolchain", "host", "conditions", "full_suite", "jsonl_identity", "samples"),
+    *("ceiling_tflops", "card", "disturbance", "planned_from"),
 ]
 COLUMNS = [*_FIXED, *(name for name in tables.COLUMNS if name not in _FIXED)]
 
@@ -31,7 +33,7 @@ def write(table: pa.Table, file: TextIO) -> None:
     writer = csv.writer(file)
     writer.writerow(COLUMNS)
     for row in tables.records(table):
-        row[tables.BANDWIDTH] = row["bytes_moved"] / row["value"] / 1e9 if row["bytes_moved"] and row["value"] else None
+        row[BANDWIDTH.name] = BANDWIDTH.if_known(row)
         writer.writerow([_cell(row[name]) for name in COLUMNS])
 
 

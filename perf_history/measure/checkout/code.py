@@ -10,7 +10,7 @@ from perf_history.measure.checkout.build import (
     has_build_steps,
     refuse_unbuilt_extensions,
 )
-from perf_history.measure.processes.messages import CodeTree
+from perf_history.measure.checkout.isolation import CodeTree
 from perf_history.measure.processes.scratch import Scratch
 from perf_history.settings import Settings
 from perf_history.system.errors import UserError

@@ -8,14 +8,24 @@ import os
 import pkgutil
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 
-from perf_history.measure.processes.messages import CodeTree
-
 _HARNESS = __name__.partition(".")[0]
 _HARNESS_FOLDER = Path(__file__).parents[2]
+
+
+@dataclass(frozen=True)
+class CodeTree:
+    """Where a measuring process finds the project's code, and where it must not."""
+
+    checkout: Path
+    roots: tuple[Path, ...]
+    working_tree: Path
+    working_tree_roots: tuple[Path, ...]
+    variables: dict[str, str] = field(default_factory=dict)
 
 
 class LeakError(Exception):

@@ -3,7 +3,6 @@
 import functools
 import os
 import shutil
-import sys
 
 from perf_history.measure.devices.base import Device
 from perf_history.measure.devices.cpu import CpuDevice
@@ -12,6 +11,7 @@ from perf_history.measure.devices.npu import npu_smi
 from perf_history.measure.devices.npu.device import NpuDevice
 from perf_history.measure.devices.toolchain import package_version
 from perf_history.system.errors import UserError
+from perf_history.system.progress import LOG
 
 DEVICE_VARIABLE = "PERF_HISTORY_DEVICE"
 # In order of preference.
@@ -36,7 +36,7 @@ def _open(kind: str | None) -> Device:
         device = _open(next(name for name, device in _DEVICES.items() if device.absence() is None))
         # Whoever installed torch_npu beside a card meant to time it.
         if package_version("torch_npu") and (reason := passed_over(device).get(NpuDevice.kind)):
-            print(f"Timing on {device.kind}, and not on the Ascend card: {reason}.", file=sys.stderr)
+            LOG.warning(f"Timing on {device.kind}, and not on the Ascend card: {reason}.")
         return device
     if kind not in _DEVICES:
         # No nearest name: that to `gpu` is `npu`.

@@ -108,11 +108,14 @@ class Device(ABC):
 
         source = torch.ones(self.copy_bytes // 4, dtype=torch.float32, device=self.kind)
         target = torch.empty_like(source)
-        return 2 * self.copy_bytes / statistics.median(self.time_calls(lambda: target.copy_(source), 7)) / 1e9
+        return 2 * self.copy_bytes / statistics.median(self.time_calls(lambda: self._copy(source, target), 7)) / 1e9
 
     def matrix_tflops(self) -> float:
         """The rate of a large matrix product. On random data, since zeros draw less power and run faster."""
         return max(map(self._product_tflops, self.matrix_types))
+
+    def _copy(self, source: Any, target: Any) -> None:
+        target.copy_(source)
 
     def _product_tflops(self, type_name: str) -> float:
         import torch

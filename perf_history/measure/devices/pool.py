@@ -1,16 +1,21 @@
 """Hands out the host's cards, each to one timing job at a time."""
 
 import math
+import os
+import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
-from filelock import BaseFileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from perf_history.measure.devices.base import Device
-from perf_history.measure.devices.lock import lock_of
+from perf_history.system.errors import UserError
+from perf_history.system.progress import LOG
 
+LOCK_FOLDER_VARIABLE = "PERF_HISTORY_LOCK_DIR"
 DEFAULT_WAIT_S = 120.0
 _POLL_S = 0.05
 # A card that we let go stays free this long, or a gate that polls for it would wait out a whole night's run.
@@ -19,17 +24,27 @@ _TURN_S = 2 * _POLL_S
 _DISTURBED_POLL_S = 1.0
 
 
+def lock_of(device: Device) -> BaseFileLock:
+    # Not TMPDIR: CI jobs each have their own.
+    shared = Path("/tmp") if os.access("/tmp", os.W_OK) else Path(tempfile.gettempdir())
+    folder = Path(os.environ.get(LOCK_FOLDER_VARIABLE) or shared)
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{LOCK_FOLDER_VARIABLE} is {folder}, which is not a folder.")
+    # Writable by all, because the host's other users time on the same device.
+    return FileLock(folder / f"perf-history-{device.identity()}.lock", mode=0o666)
+
+
 def disturbance_of(card: Device) -> str | None:
     """Why a time taken now would be in doubt. None of our processes may be on the card."""
     return card.throttling() or card.other_use()
 
 
-def given_cards(device: Device, most: int | None, say: Callable[[str], None]) -> list[Device]:
+def given_cards(device: Device, most: int | None) -> list[Device]:
     """The visible cards of the first one's model: one command feeds one machine's series."""
     cards = device.cards()
     alike = [card for card in cards if card.model() == device.model()]
     if len(alike) < len(cards) and most != 1:
-        say(f"Using the {len(alike)} of {len(cards)} cards that are {device.model()}.")
+        LOG.info(f"Using the {len(alike)} of {len(cards)} cards that are {device.model()}.")
     # A lone card hides no others, so that a benchmark can span several.
     return alike[:most] if len(alike[:most]) > 1 else [device]
 
@@ -37,8 +52,8 @@ def given_cards(device: Device, most: int | None, say: Callable[[str], None]) ->
 class Cards:
     """Safe to use from several threads. A card that another `perf-history` holds is waited for without limit."""
 
-    def __init__(self, cards: Sequence[Device], wait_s: float | None, say: Callable[[str], None]) -> None:
-        self._cards, self._say = list(cards), say
+    def __init__(self, cards: Sequence[Device], wait_s: float | None = None) -> None:
+        self._cards = list(cards)
         self._wait_s = DEFAULT_WAIT_S if wait_s is None else wait_s
         self._count = len(cards)
         self._choosing = threading.Lock()
@@ -78,12 +93,12 @@ class Cards:
                 disturbances.append(reason)
                 # With a sound card that is merely taken, waiting for it beats a doubtful value.
                 if len(disturbances) == len(self) and self._has_waited_enough(reason):
-                    self._say(f"Measuring on {card.model()} although {reason}.")
+                    LOG.warning(f"Measuring on {card.model()} although {reason}.")
                     return card, lock
                 lock.release()
                 self._cards.sort(key=lambda other: other is card)
             if len(disturbances) < len(self) and not self._ours and not has_said:
-                self._say(f"Waiting for another run to finish with {self._cards[0].model()}")
+                LOG.info(f"Waiting for another run to finish with {self._cards[0].model()}")
                 has_said = True
             time.sleep(_DISTURBED_POLL_S if disturbances else _POLL_S)
 
@@ -91,7 +106,7 @@ class Cards:
         if self._all_disturbed_since is None:
             self._all_disturbed_since = time.monotonic()
             if self._wait_s:
-                self._say(f"Waiting up to {self._wait_s:g} s, because {reason}.")
+                LOG.info(f"Waiting up to {self._wait_s:g} s, because {reason}.")
         return time.monotonic() - self._all_disturbed_since >= self._wait_s
 
 

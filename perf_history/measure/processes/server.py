@@ -16,7 +16,7 @@ from multiprocessing.reduction import recv_handle
 from pathlib import Path
 from typing import NoReturn
 
-from perf_history.measure.processes.messages import CodeTree
+from perf_history.measure.checkout.isolation import CodeTree
 from perf_history.measure.processes.tasks import TaskRunner
 
 _PROBE_TIMEOUT_S = 5

@@ -13,11 +13,13 @@ from asv_runner._aux import update_sys_path
 from asv_runner.benchmarks._base import _get_first_attr
 from asv_runner.benchmarks.mark import SkipNotImplemented
 
-from perf_history.measure.checkout.isolation import CommitImporter
+from perf_history.measure.checkout.isolation import CodeTree, CommitImporter
 from perf_history.measure.devices import open_device
-from perf_history.measure.processes.messages import ASV_METHOD, BRIEF_ASV_METHOD, CatalogCase, CodeTree, Outcome, Task
+from perf_history.measure.processes.messages import ASV_METHOD, BRIEF_ASV_METHOD, Task
 from perf_history.measure.suites import discovery
 from perf_history.measure.suites.case import WrongResultError
+from perf_history.measure.suites.catalog import Catalog, CatalogCase
+from perf_history.model.measurement import Measurement
 from perf_history.model.units import per_second, time_power
 
 _CACHE_FILE = "cache.pickle"
@@ -35,7 +37,7 @@ class TaskRunner:
         self._modules, self._import_problems = discovery.import_suite(suite_folder)
         self._is_warm = False
 
-    def run(self, task: Task) -> Outcome:
+    def run(self, task: Task) -> Measurement | Catalog:
         try:
             with contextlib.ExitStack() as stack:
                 folder = task.cache_folder or stack.enter_context(tempfile.TemporaryDirectory())
@@ -43,28 +45,28 @@ class TaskRunner:
                 outcome = self._dispatch(task)
             self._importer.verify()
         except WrongResultError as error:
-            return Outcome(status="wrong", reason=str(error))
+            return Measurement(status="wrong", reason=str(error))
         except BaseException as error:
-            return Outcome(status="failed", reason=discovery.describe_error(error))
+            return Measurement(status="failed", reason=discovery.describe_error(error))
         return outcome
 
-    def _dispatch(self, task: Task) -> Outcome:
+    def _dispatch(self, task: Task) -> Measurement | Catalog:
         if task.action == "discover":
-            return Outcome(catalog=discovery.make_catalog(self._modules, self._import_problems))
+            return discovery.make_catalog(self._modules, self._import_problems)
         if task.case is None:
             device = open_device()
-            return Outcome(samples=[device.copy_ceiling_gbs() if task.action == "ceiling" else device.matrix_tflops()])
+            return Measurement(value=device.copy_ceiling_gbs() if task.action == "ceiling" else device.matrix_tflops())
         runnable = discovery.load_benchmark(task.case.benchmark.location)
         if task.action == "setup_cache":
             Path(_CACHE_FILE).write_bytes(pickle.dumps(runnable.do_setup_cache()))
-            return Outcome()
+            return Measurement()
         _set_timing_attributes(task, runnable, self._is_warm)
         outcome = _run_case(task, task.case, runnable)
         self._is_warm |= outcome.status == "ok"
         return outcome
 
 
-def _run_case(task: Task, case: CatalogCase, runnable: Any) -> Outcome:
+def _run_case(task: Task, case: CatalogCase, runnable: Any) -> Measurement:
     runnable.set_param_idx(case.index)
     if task.cache_folder:
         runnable.set_cache(pickle.loads(Path(_CACHE_FILE).read_bytes()))
@@ -72,17 +74,17 @@ def _run_case(task: Task, case: CatalogCase, runnable: Any) -> Outcome:
         # As under asv, teardown follows a skip; it may miss what the setup never made.
         with contextlib.suppress(Exception):
             runnable.do_teardown()
-        return Outcome(status="skipped", reason=skip_reason)
+        return Measurement(status="skipped", reason=skip_reason)
     suite = discovery.kernel_suite_of(runnable)
     try:
         if suite is None:
             return _read_result(runnable.do_run(), runnable.unit, _method(task, runnable))
         if task.action == "compile":
             suite.compile(runnable._current_params)
-            return Outcome()
+            return Measurement()
         return suite.measure(runnable._current_params, is_first_round=task.is_first_round)
     except SkipNotImplemented as error:
-        return Outcome(status="skipped", reason=str(error) or "the benchmark skipped itself")
+        return Measurement(status="skipped", reason=str(error) or "the benchmark skipped itself")
     finally:
         runnable.do_teardown()
 
@@ -115,14 +117,14 @@ def _set_up(runnable: Any) -> str | None:
     return None
 
 
-def _read_result(result: Any, unit: str, method: str) -> Outcome:
+def _read_result(result: Any, unit: str, method: str) -> Measurement:
     has_samples = isinstance(result, dict) and "samples" in result and "number" in result
     samples, number = (result["samples"], result["number"]) if has_samples else ([result], 0)
     if len(samples) == 0 or not all(isinstance(sample, numbers.Real) for sample in samples):
-        return Outcome(status="failed", reason=f"the benchmark returned {result!r:.200}, not a number")
+        return Measurement(status="failed", reason=f"the benchmark returned {result!r:.200}, not a number")
     values = [float(sample) for sample in samples]
     if time_power(unit) is None and all(map(math.isnan, values)):
-        return Outcome(status="skipped", reason="the benchmark returned NaN")
-    return Outcome(
-        samples=[value / per_second(unit) for value in values], calls_per_sample=int(number or 0) or None, method=method
+        return Measurement(status="skipped", reason="the benchmark returned NaN")
+    return Measurement.of_round(
+        [value / per_second(unit) for value in values], calls_per_sample=int(number or 0) or None, method=method
     )

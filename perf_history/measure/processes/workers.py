@@ -11,9 +11,13 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe, wait
 from multiprocessing.reduction import send_handle
 from pathlib import Path
+from typing import Any
 
-from perf_history.measure.processes.messages import CodeTree, Outcome, Task
+from perf_history.measure.checkout.isolation import CodeTree
+from perf_history.measure.processes.messages import Task
 from perf_history.measure.processes.scratch import Scratch
+from perf_history.measure.suites.catalog import Catalog
+from perf_history.model.measurement import BROKEN, Measurement
 from perf_history.system.errors import UserError
 
 IMPORT_TIMEOUT_S = 600
@@ -57,7 +61,7 @@ class WorkerPool:
         self._commands.close()
         self._scratch.stop(self._server)
 
-    def run(self, tasks: Iterable[Task], parallel: int = 1) -> Iterator[tuple[Task, Outcome]]:
+    def run(self, tasks: Iterable[Task], parallel: int = 1) -> Iterator[tuple[Task, Any]]:
         """Runs tasks in fresh processes, which all end with the last. A crash or a hang fails its own task only."""
         pending = deque(tasks)
         busy: dict[_Worker, Task] = {}
@@ -70,7 +74,7 @@ class WorkerPool:
                 for worker, outcome in self._await_outcomes(busy):
                     task = busy.pop(worker)
                     # A failure may have spoilt the process: CUDA errors are sticky.
-                    if outcome.status in ("failed", "wrong"):
+                    if isinstance(outcome, Catalog) or outcome.status in BROKEN:
                         self._stop(worker)
                     else:
                         # A skipped case left nothing behind, so any number of them cost no process.
@@ -82,8 +86,14 @@ class WorkerPool:
                 with contextlib.suppress(UserError):
                     self._stop(worker)
 
-    def run_one(self, task: Task) -> Outcome:
-        ((_, outcome),) = self.run([task])
+    def discover(self) -> Catalog:
+        ((_, found),) = self.run([Task(action="discover", timeout=IMPORT_TIMEOUT_S)])
+        return (
+            found if isinstance(found, Catalog) else Catalog(problems={"": f"reading the suite failed: {found.reason}"})
+        )
+
+    def run_one(self, task: Task) -> Measurement:
+        outcome: Measurement = dict(self.run([task]))[task]
         return outcome
 
     def _start_server(self, code: CodeTree, suite_folder: Path, import_once: bool) -> bool:
@@ -120,20 +130,19 @@ class WorkerPool:
             worker.connection.send(task)
         return worker
 
-    def _await_outcomes(self, busy: Mapping[_Worker, Task]) -> list[tuple[_Worker, Outcome]]:
+    def _await_outcomes(self, busy: Mapping[_Worker, Task]) -> list[tuple[_Worker, Measurement | Catalog]]:
         patience = min(worker.deadline for worker in busy) - time.monotonic()
         ready = wait([worker.connection for worker in busy], min(max(patience, 0), IMPORT_TIMEOUT_S))
         outcomes = []
         for worker, task in busy.items():
             if worker.connection in ready:
                 message = self._receive(worker)
-                if isinstance(message, Outcome):
+                if isinstance(message, Measurement | Catalog):
                     outcomes.append((worker, message))
                 else:  # the task has begun, so its own time limit does too
                     worker.deadline = time.monotonic() + task.timeout
             elif time.monotonic() >= worker.deadline:
-                reason = f"timed out after {task.timeout:g} s"
-                outcomes.append((worker, Outcome(status="failed", reason=reason, timed_out=True)))
+                outcomes.append((worker, task.timed_out))
         return outcomes
 
     def _receive(self, worker: _Worker) -> object:
@@ -142,7 +151,7 @@ class WorkerPool:
         except (EOFError, ConnectionError):
             code = self._stop(worker)
             ending = f"exited with code {code}" if code >= 0 else f"was killed ({signal.strsignal(-code)})"
-            return Outcome(status="failed", reason=f"its process {ending}. {_tail(worker.log)}".strip())
+            return Measurement(status="failed", reason=f"its process {ending}. {_tail(worker.log)}".strip())
 
     def _fork(self) -> _Worker:
         self._started += 1

@@ -14,7 +14,7 @@ from typing import Any
 from asv_runner.benchmarks._base import _get_first_attr
 from asv_runner.discovery import _get_benchmark
 
-from perf_history.measure.processes.messages import Benchmark, Catalog, CatalogCase
+from perf_history.measure.suites.catalog import Benchmark, Catalog, CatalogCase
 from perf_history.measure.suites.kernel import KernelSuite
 from perf_history.model.case import CaseId, params_from_reprs
 

@@ -1,6 +1,8 @@
 """The base class of kernel suites. They are ordinary asv suites."""
 
 import contextlib
+import hashlib
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
@@ -10,9 +12,10 @@ from asv_runner.benchmarks.mark import SkipNotImplemented
 from perf_history.measure.devices import open_device
 from perf_history.measure.devices.stand_in import refuse_stand_in
 from perf_history.measure.plausibility import implausibility
-from perf_history.measure.processes.messages import KernelFacts, Outcome
 from perf_history.measure.suites.case import Case
 from perf_history.measure.suites.version import suite_version
+from perf_history.model.measurement import Measurement
+from perf_history.model.metrics import METRICS
 
 
 class KernelSuite(ABC):
@@ -71,10 +74,10 @@ class KernelSuite(ABC):
         refuse_stand_in(open_device())
         if reason := self.skip_reason(**self.named(values)):
             raise SkipNotImplemented(reason)
-        outcome = self.measure(values, is_first_round=True)
-        if fault := implausibility(outcome.samples, self.unit):
+        (samples,) = self.measure(values, is_first_round=True).samples or [[]]
+        if fault := implausibility(samples, self.unit):
             raise ValueError(fault)
-        return {"samples": outcome.samples, "number": 1}
+        return {"samples": samples, "number": 1}
 
     # asv reads this from the function, not the class.
     track_latency.rounds = 2  # type: ignore[attr-defined]
@@ -91,33 +94,33 @@ class KernelSuite(ABC):
         del case
         open_device().release_memory()
 
-    def measure(self, values: Sequence[Any], *, is_first_round: bool) -> Outcome:
+    def measure(self, values: Sequence[Any], *, is_first_round: bool) -> Measurement:
         device = open_device()
         with self._fresh_case(values) as case:
-            facts = self._examine(case) if is_first_round else None
-            samples = device.time_calls(case.call, self.samples_per_round)
-            return Outcome(
-                samples=samples,
+            facts = self._examine(case) if is_first_round else {}
+            metrics = _read_metrics(case, noisy=False) if is_first_round else {}
+            return Measurement.of_round(
+                device.time_calls(case.call, self.samples_per_round),
                 calls_per_sample=1,
                 method=device.method,
                 # At once: a card cools quickly.
                 disturbance=device.throttling(),
-                host_cost_s=device.host_cost(case.call),
-                facts=facts,
+                metrics=metrics | _read_metrics(case, noisy=True),
+                **facts,
             )
 
-    def _examine(self, case: Case) -> KernelFacts:
-        device = open_device()
+    def _examine(self, case: Case) -> dict[str, Any]:
         case.check()
         with self.capture_kernel_sources() as sources:
             case.call()
-        return KernelFacts(
-            bytes_moved=case.bytes_moved,
-            flops=case.flops,
-            peak_memory_bytes=device.peak_memory(case.call),
-            source="\n".join(dict.fromkeys(sources)) or None,
-            conditions=device.conditions(),
-        )
+        source = "\n".join(dict.fromkeys(sources)) or None
+        return {
+            "bytes_moved": case.bytes_moved,
+            "flops": case.flops,
+            "kernel_source": source,
+            "kernel_hash": source and hashlib.sha256(source.encode()).hexdigest()[:16],
+            "conditions": json.dumps(open_device().conditions(), sort_keys=True),
+        }
 
     @contextlib.contextmanager
     def _fresh_case(self, values: Sequence[Any]) -> Iterator[Case]:
@@ -129,3 +132,10 @@ class KernelSuite(ABC):
             yield self.case(**self.named(values))
         except NotImplementedError as error:
             raise SkipNotImplemented(str(error)) from error
+
+
+def _read_metrics(case: Case, *, noisy: bool) -> dict[str, float]:
+    probes = {
+        metric.column: getattr(open_device(), metric.name, None) for metric in METRICS if metric.is_noisy == noisy
+    }
+    return {column: value for column, probe in probes.items() if probe and (value := probe(case.call)) is not None}

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 from perf_history.analysis.history.alerts import Alert
 from perf_history.report.alerts import wording
-from perf_history.report.text import count, markdown_block, markdown_text
+from perf_history.report.markdown import markdown_block, markdown_table, markdown_text
+from perf_history.system.text import count
 
 # GitHub refuses a comment of more than 65,536 characters.
 MAX_BYTES = 60_000
 _CASES_SHOWN = 12
+_HEADER = ("case", "machine", "before", "after", "change")
 
 
 def alerts_markdown(alerts: Sequence[Alert]) -> str:
@@ -27,21 +29,17 @@ def alerts_markdown(alerts: Sequence[Alert]) -> str:
 
 
 def _section(alert: Alert) -> str:
-    lines = [
-        f"### {markdown_text(wording.headline(alert))}",
-        "",
-        f"`{alert.id}`, **{alert.state}**, {markdown_text(wording.place(alert))}",
-        "",
-        f"Cause: **{alert.cause}** ({markdown_text(wording.explanation(alert))}).",
-        "",
-        "| case | machine | before | after | change |",
-        "|---|---|--:|--:|--:|",
+    rows = [
+        (str(case.case), wording.where_measured(case), *wording.case_cells(case)) for case in alert.cases[:_CASES_SHOWN]
     ]
-    for case in alert.cases[:_CASES_SHOWN]:
-        cells = (str(case.case), wording.where_measured(case), *wording.case_cells(case))
-        lines.append(f"| {' | '.join(map(markdown_text, cells))} |")
     if len(alert.cases) > _CASES_SHOWN:
-        lines.append(f"| and {len(alert.cases) - _CASES_SHOWN:,} more | | | | |")
+        rows.append((f"and {len(alert.cases) - _CASES_SHOWN:,} more", "", "", "", ""))
+    blocks = [
+        f"### {markdown_text(wording.headline(alert))}",
+        f"`{alert.id}`, **{alert.state}**, {markdown_text(wording.place(alert))}",
+        f"Cause: **{alert.cause}** ({markdown_text(wording.explanation(alert))}).",
+        markdown_table(_HEADER, (list(map(markdown_text, row)) for row in rows), numeric=_HEADER[2:]),
+    ]
     if command := wording.bisect_command(alert):
-        lines += ["", markdown_block(command, "sh")]
-    return "\n".join(lines) + "\n"
+        blocks.append(markdown_block(command, "sh"))
+    return "\n\n".join(blocks) + "\n"

@@ -6,22 +6,19 @@ from collections.abc import Sequence
 
 from perf_history.analysis.history.alerts import Alert
 from perf_history.analysis.history.changes import Change
-from perf_history.model.limits import SECONDS
+from perf_history.model.causes import explained
 from perf_history.model.selection import expression_for
-from perf_history.report.text import count, format_change, format_value
+from perf_history.model.units import SECONDS, format_change, format_value
+from perf_history.system.commits import short
+from perf_history.system.text import count
 
 _NAMED_BENCHMARKS = 2
 _VERBS = {"failed": "began to fail", "missing": "vanished"}
 
 
-def short(commit: str, digits: int = 8) -> str:
-    """Other names than hashes, such as versions, are kept whole."""
-    return commit[:digits] if len(commit) >= 12 and not commit.strip("0123456789abcdef") else commit
-
-
 def headline(alert: Alert) -> str:
     """As in "12 cases of gate.Fwd.track_time got slower (+9.1%)"."""
-    benchmarks = list(dict.fromkeys(case.benchmark for case in alert.cases))
+    benchmarks = list(dict.fromkeys(case.key.benchmark for case in alert.cases))
     named = " and ".join(benchmarks) if len(benchmarks) <= _NAMED_BENCHMARKS else count(len(benchmarks), "benchmark")
     size = "" if alert.ratio is None else f" ({format_change(alert.ratio)})"
     return f"{count(len(alert.cases), 'case')} of {named} {verb(alert)}{size}"
@@ -41,17 +38,7 @@ def place(alert: Alert) -> str:
 
 
 def explanation(alert: Alert) -> str:
-    phrases = []
-    for difference in alert.differences:
-        if difference.cause == "kernel":
-            phrases.append("the generated kernel changed")
-        elif difference.cause == "benchmark":
-            phrases.append("the benchmark itself changed, so the code may be as fast as before")
-        elif difference.cause == "method":
-            phrases.append(f"the timing method changed from {difference.old} to {difference.new}")
-        else:
-            phrases.append(f"{difference.subject} changed from {difference.old} to {difference.new}")
-    return "; ".join(dict.fromkeys(phrases)) or "nothing recorded with the measurements changed"
+    return explained(alert.differences)
 
 
 def bisect_command(alert: Alert) -> str | None:
@@ -80,7 +67,7 @@ def first_line(reason: str) -> str:
 
 
 def where_measured(case: Change) -> str:
-    return f"{case.machine} / {case.env}" if case.env else case.machine
+    return f"{case.key.machine} / {case.key.env}" if case.key.env else case.key.machine
 
 
 def tally(alerts: Sequence[Alert]) -> str:

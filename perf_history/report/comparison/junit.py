@@ -6,7 +6,7 @@ from perf_history.analysis.verdicts.cases import CaseVerdict
 from perf_history.analysis.verdicts.comparison import Comparison
 from perf_history.model.case import describe_params
 from perf_history.report.comparison import wording
-from perf_history.report.text import printable
+from perf_history.system.text import printable
 
 
 def comparison_junit(comparison: Comparison) -> str:

@@ -6,7 +6,8 @@ from perf_history.analysis.verdicts.cases import CaseVerdict
 from perf_history.analysis.verdicts.comparison import Comparison, Operator
 from perf_history.model.case import describe_params, describe_value
 from perf_history.report.comparison import wording
-from perf_history.report.text import count, format_change, markdown_block, markdown_text
+from perf_history.report.markdown import markdown_block, markdown_table, markdown_text
+from perf_history.system.text import count
 
 # GitHub refuses comments over 65,536 characters. Bytes are counted, and room is left for a marker.
 MAX_BYTES = 65_000
@@ -42,9 +43,7 @@ def comparison_markdown(comparison: Comparison) -> str:
 
 
 def _section(comparison: Comparison, operator: Operator, most_rows: int | None, with_unchanged: bool) -> str:
-    heading = _text(operator.benchmark)
-    if operator.geometric_mean:
-        heading += f": geometric mean {format_change(operator.geometric_mean)}"
+    heading = _text(operator.benchmark) + wording.mean(operator)
     changed = [case for case in operator.cases if wording.is_noteworthy(case)]
     unchanged = [case for case in operator.cases if not wording.is_noteworthy(case)]
     rest = count(len(unchanged), "unchanged or skipped case")
@@ -65,14 +64,11 @@ def _table(comparison: Comparison, cases: Sequence[CaseVerdict], most_rows: int 
     header += ["noise", "detectable"] if comparison.sensitivity else []
     rows = []
     for case in cases[:most_rows]:
+        cells = wording.cells(comparison, case)
         verdict = f"**{case.verdict}**" if comparison.fails(case) else case.verdict
-        texts = [describe_params(case.case.decoded_params()), *wording.values(case), wording.change(case)]
-        texts += [wording.interval(case), wording.reason(case)]
-        if found := comparison.sensitivity.get(case.case):
-            texts += [f"{found.noise:.1%}", f"{found.smallest_detectable_change:.1%}"]
-        rows.append([verdict, *map(_text, texts)])
+        rows.append([verdict, *(_text(cells[title]) for title in header[1:])])
     left_out = f"\n\nAnd {count(len(cases) - len(rows), 'more case')}." if len(rows) < len(cases) else ""
-    return _markdown_table(header, rows) + left_out
+    return markdown_table(header, rows) + left_out
 
 
 def _grids(cases: Sequence[CaseVerdict]) -> Iterator[str]:
@@ -92,7 +88,7 @@ def _grids(cases: Sequence[CaseVerdict]) -> Iterator[str]:
         if len(across) <= _LARGEST_GRID:
             header = [_text(", ".join(filter(None, [others, axes[0]]))), *(_text(f"{axes[1]}={one}") for one in across)]
             rows = [[_text(row), *(_grid_cell(cells.get((row, column))) for column in across)] for row in down]
-            yield _markdown_table(header, rows)
+            yield markdown_table(header, rows)
 
 
 def _grid_cell(case: CaseVerdict | None) -> str:
@@ -113,10 +109,6 @@ def _diffs(comparison: Comparison) -> Iterator[str]:
 
 def _folded(summary: str, *blocks: str) -> str:
     return "\n\n".join([f"<details><summary>{summary}</summary>", *blocks, "</details>"])
-
-
-def _markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 
 
 def _text(text: str) -> str:

@@ -5,12 +5,10 @@ from collections.abc import Iterator
 
 from perf_history.analysis.verdicts.cases import CaseVerdict
 from perf_history.analysis.verdicts.comparison import Comparison, Operator
-from perf_history.model.case import describe_params
 from perf_history.report.comparison import wording
 from perf_history.report.table import format_table
-from perf_history.report.text import count, format_change, printable
+from perf_history.system.text import count, printable
 
-_HEADER = ("verdict", "case", "base", "head", "change", "95% interval", "rounds", "noise", "detectable", "why")
 _DIFFS_SHOWN = 2
 _DIFF_LINES = 40
 
@@ -24,9 +22,7 @@ def format_comparison(comparison: Comparison, every_case: bool = False) -> str:
 
 
 def _operator(comparison: Comparison, operator: Operator, every_case: bool) -> str:
-    heading = printable(operator.benchmark)
-    if operator.geometric_mean:
-        heading += f": geometric mean {format_change(operator.geometric_mean)}"
+    heading = printable(operator.benchmark) + wording.mean(operator)
 
     def is_shown(case: CaseVerdict) -> bool:
         return every_case or bool(comparison.sensitivity) or wording.is_noteworthy(case)
@@ -36,22 +32,8 @@ def _operator(comparison: Comparison, operator: Operator, every_case: bool) -> s
         heading += f" ({', '.join(f'{number} {verdict}' for verdict, number in folded.items())})"
     if not shown:
         return heading
-    return heading + "\n" + format_table(_HEADER, [_cells(comparison, case) for case in shown], numeric=_HEADER[2:-1])
-
-
-def _cells(comparison: Comparison, case: CaseVerdict) -> list[str]:
-    sensitivity = comparison.sensitivity.get(case.case)
-    return [
-        case.verdict,
-        describe_params(case.case.decoded_params()),
-        *wording.values(case),
-        wording.change(case),
-        wording.interval(case),
-        str(case.change.rounds) if case.change else "-",
-        f"{sensitivity.noise:.1%}" if sensitivity else "",
-        f"{sensitivity.smallest_detectable_change:.1%}" if sensitivity else "",
-        wording.reason(case),
-    ]
+    rows = [wording.cells(comparison, case) for case in shown]
+    return heading + "\n" + format_table(list(rows[0]), [list(row.values()) for row in rows], list(rows[0])[2:-1])
 
 
 def _diffs(comparison: Comparison) -> Iterator[str]:

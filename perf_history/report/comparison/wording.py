@@ -1,24 +1,19 @@
 """What every report of a gate or a comparison says, in the same words."""
 
-import re
 from collections.abc import Mapping
 
 from perf_history.analysis.verdicts.cases import CaseVerdict, Rise
-from perf_history.analysis.verdicts.comparison import Comparison
-from perf_history.model.case import CaseId
+from perf_history.analysis.verdicts.comparison import Comparison, Operator
+from perf_history.model.case import CaseId, describe_params
+from perf_history.model.units import format_change, format_value
 from perf_history.report.kernel_diff import kernel_diff
-from perf_history.report.text import count, format_change, format_value
+from perf_history.system.commits import short
 from perf_history.system.errors import ExitCode
-
-_RISE_NAMES = {"host_cost": "host cost", "peak_memory": "peak memory"}
-
-
-def side_name(name: str) -> str:
-    return name[:8] if re.fullmatch(r"[0-9a-f]{40,64}", name) else name
+from perf_history.system.text import count
 
 
 def title(comparison: Comparison) -> str:
-    sides = f"{side_name(comparison.head)} against {side_name(comparison.base)}"
+    sides = f"{short(comparison.head)} against {short(comparison.base)}"
     return f"{sides} on {comparison.machine}, threshold {comparison.threshold * 100:g}%"
 
 
@@ -41,10 +36,24 @@ def change(case: CaseVerdict) -> str:
     return format_change(case.change.ratio if case.change else None)
 
 
-def interval(case: CaseVerdict) -> str:
-    if case.change is None or case.change.low is None:
-        return "-"
-    return f"{format_change(case.change.low)} to {format_change(case.change.high)}"
+def cells(comparison: Comparison, case: CaseVerdict) -> dict[str, str]:
+    """A row of a table, by the title of its column."""
+    found, sensitivity = case.change, comparison.sensitivity.get(case.case)
+    base, head = values(case)
+    return {
+        "verdict": case.verdict,
+        "case": describe_params(case.case.decoded_params()),
+        "base": base,
+        "head": head,
+        "change": change(case),
+        "95% interval": f"{format_change(found.low)} to {format_change(found.high)}"
+        if found and found.low is not None
+        else "-",
+        "rounds": str(found.rounds) if found else "-",
+        "noise": f"{sensitivity.noise:.1%}" if sensitivity else "",
+        "detectable": f"{sensitivity.smallest_detectable_change:.1%}" if sensitivity else "",
+        "why": reason(case),
+    }
 
 
 def reason(case: CaseVerdict) -> str:
@@ -68,6 +77,10 @@ def source_diff(hashes: tuple[str, str], sources: Mapping[str, str], most_lines:
 
 def _rise(rise: Rise) -> str:
     before, after = (
-        format_value(value, rise.unit, like=rise.before or rise.after) for value in (rise.before, rise.after)
+        format_value(value, rise.metric.unit, like=rise.before or rise.after) for value in (rise.before, rise.after)
     )
-    return f"{_RISE_NAMES[rise.metric]} {before} -> {after}"
+    return f"{rise.metric.label} {before} -> {after}"
+
+
+def mean(operator: Operator) -> str:
+    return f": geometric mean {format_change(operator.geometric_mean)}" if operator.geometric_mean else ""

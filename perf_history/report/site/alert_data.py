@@ -11,6 +11,7 @@ from perf_history.report.kernel_diff import kernel_diff
 from perf_history.report.site import packing
 from perf_history.report.site.contents import Contents, case_label
 from perf_history.report.site.packing import Document
+from perf_history.system.commits import short
 
 _MOST_DIFFS = 8
 _MOST_DIFF_LINES = 400
@@ -19,7 +20,7 @@ _NAMED = 3
 
 
 def alert_summary(contents: Contents, alert: Alert) -> Document:
-    benchmarks = list(dict.fromkeys(case.benchmark for case in alert.cases))
+    benchmarks = list(dict.fromkeys(case.key.benchmark for case in alert.cases))
     machines = list(dict.fromkeys(map(wording.where_measured, alert.cases)))
     return {
         "id": alert.id,
@@ -46,7 +47,7 @@ def alerts_document(contents: Contents) -> Document:
         [
             {
                 **alert_summary(contents, alert),
-                "benchmarks": list(dict.fromkeys(case.benchmark for case in alert.cases)),
+                "benchmarks": list(dict.fromkeys(case.key.benchmark for case in alert.cases)),
             }
             for alert in contents.alerts
         ]
@@ -78,9 +79,9 @@ def alert_document(
 
 def _case_record(contents: Contents, case: Change) -> Document:
     return {
-        "sheet": contents.view_of[case.series.key].number,
-        "key": case.params,
-        "label": case_label(case.params),
+        "sheet": contents.view_of[case.key].number,
+        "key": case.key.params,
+        "label": case_label(case.key.params),
         "previous": case.span.previous,
         "position": case.span.last,
         "hash": contents.history.timeline.entries[case.span.last].hash,
@@ -112,8 +113,8 @@ def _kernel_diffs(
             diffs.append(
                 {
                     "files": [kernel_files.get(name) for name in hashes],
-                    "sheet": contents.view_of[cases[0].series.key].number,
-                    "label": case_label(cases[0].params),
+                    "sheet": contents.view_of[cases[0].key].number,
+                    "label": case_label(cases[0].key.params),
                     "cases": len(cases),
                     "lines": diff.lines[2:],
                     "leftOut": diff.left_out,
@@ -125,7 +126,7 @@ def _kernel_diffs(
 def _commands(alert: Alert, options: Sequence[str]) -> list[tuple[str, str, str]]:
     """A title, what it does, and the command. `options` are those without which `accept` would not find the alert."""
     case = alert.cases[0]
-    previous, commit = (wording.short(name, 12) for name in (alert.previous_commit, alert.commit))
+    previous, commit = (short(name, 12) for name in (alert.previous_commit, alert.commit))
     selection = ["-K", expression_for(case.case)]
 
     def command(*words: str) -> str:

@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from perf_history.analysis.history.alerts import Alert
-from perf_history.analysis.history.series import UNKNOWN, History
+from perf_history.analysis.history.points import UNKNOWN
+from perf_history.analysis.history.series import History
 from perf_history.report.site import folder, packing
 from perf_history.report.site.alert_data import alert_document, alerts_document
 from perf_history.report.site.compare_data import commits_document, compare_documents

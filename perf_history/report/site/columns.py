@@ -5,18 +5,20 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from perf_history.analysis.history.series import UNKNOWN, History, Series, codes_of
+from perf_history.analysis.ceilings import Shares, ceiling_shares
+from perf_history.analysis.history.points import UNKNOWN, codes_of
+from perf_history.analysis.history.series import History, Series
 from perf_history.analysis.steps.noise import Floats, Indices
-from perf_history.model.limits import SECONDS
+from perf_history.model.metrics import METRIC_COLUMNS, NUMBER_COLUMNS, RATES
+from perf_history.model.units import SECONDS
 
-CEILINGS = ("ceiling_gbs", "ceiling_tflops")
-NUMBERS = ("bytes_moved", "flops", *CEILINGS, "host_cost_s", "peak_memory_bytes")
+CEILINGS = [rate.ceiling for rate in RATES]
 TEXTS = (
     *("status", "reason", "run_id", "benchmark_version", "method", "kernel_hash", "toolchain"),
     *("host", "card", "conditions", "disturbance"),
 )
 # What the site reads beyond the analysis.
-MORE_COLUMNS = (*NUMBERS, "card", "conditions")
+MORE_COLUMNS = (*NUMBER_COLUMNS, "card", "conditions")
 
 
 class Work(NamedTuple):
@@ -32,7 +34,10 @@ class Columns:
     def __init__(self, history: History) -> None:
         self._history = history
         rows = history.rows
-        self.numbers: dict[str, Floats] = {name: rows[name].to_numpy() for name in NUMBERS if rows[name].notna().any()}
+        self.numbers: dict[str, Floats] = {
+            name: rows[name].to_numpy() for name in NUMBER_COLUMNS if rows[name].notna().any()
+        }
+        self.metrics = {name: history.metric_at_points(name) for name in METRIC_COLUMNS if name in self.numbers}
         self.codes: dict[str, Indices] = {name: codes_of(rows[name]) for name in TEXTS}
         self.names: dict[str, list[str]] = {name: rows[name].cat.categories.tolist() for name in TEXTS}
         self.values: Floats = rows["value"].to_numpy()
@@ -46,13 +51,12 @@ class Columns:
             return None
         return Work(self._declared("bytes_moved", series), self._declared("flops", series))
 
-    def least_times(self, series: Series) -> tuple[Floats, Floats] | None:
-        """The times that the copy ceiling and the matrix rate allow. The longer is the tighter limit."""
+    def shares(self, series: Series) -> Shares | None:
+        """For each point. None where no work is declared."""
         if not (work := self.work(series)):
             return None
-        gbs, tflops = (self._positive(name, self._history.newest_rows[series.points]) for name in CEILINGS)
-        with np.errstate(over="ignore"):
-            return work.bytes_moved / gbs / 1e9, work.flops / tflops / 1e12
+        ceilings = {name: self._positive(name, self._history.newest_rows[series.points]) for name in CEILINGS}
+        return ceiling_shares({"value": self._history.points.value[series.points], **work._asdict(), **ceilings})
 
     def _positive(self, column: str, rows: Indices) -> Floats:
         if column not in self.numbers:

@@ -5,18 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from perf_history.analysis.history.series import History, codes_of
+from perf_history.analysis.history.points import codes_of
+from perf_history.analysis.history.series import History, points_of
 from perf_history.analysis.steps.noise import Indices
 from perf_history.report.site import packing
-from perf_history.report.site.contents import (
-    Contents,
-    Track,
-    case_label,
-    commit_document,
-    owners_of,
-    points_of,
-    tracks_of,
-)
+from perf_history.report.site.contents import Contents, Track, case_label, commit_document, owners_of, tracks_of
 from perf_history.report.site.packing import Document
 
 _VALUES_IN_A_BLOCK = 20_000
@@ -57,8 +50,8 @@ def compare_documents(contents: Contents, off_branch: History | None) -> Iterato
 
     changes = [
         {
-            "track": list(blocks).index((case.machine, case.env)),
-            "case": cases[case.benchmark, case.params, case.series.unit],
+            "track": list(blocks).index((case.key.machine, case.key.env)),
+            "case": cases[case.key.benchmark, case.key.params, case.series.unit],
             "position": case.span.last,
             "alert": alert.id,
             "direction": case.direction,

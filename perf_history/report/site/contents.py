@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -14,12 +14,11 @@ from perf_history.analysis.history.changes import Change
 from perf_history.analysis.history.disturbed import doubtful_points
 from perf_history.analysis.history.series import History, Series
 from perf_history.analysis.history.timeline import TimelineCommit
-from perf_history.analysis.history.triage import SeriesKey
 from perf_history.analysis.steps.noise import Indices
-from perf_history.model.case import describe_params
-from perf_history.report.alerts.wording import short
+from perf_history.model.case import SeriesKey, describe_params
 from perf_history.report.site.columns import Columns
 from perf_history.report.site.packing import Document
+from perf_history.system.commits import short
 
 _LONGEST_SUBJECT = 300
 
@@ -35,6 +34,8 @@ class Track:
 
 @dataclass(frozen=True)
 class BenchmarkView:
+    """The pages' data and scripts call it a sheet."""
+
     number: int
     track: Track
     benchmark: str
@@ -60,7 +61,7 @@ class Contents:
         self.changes: dict[SeriesKey, list[tuple[Alert, Change]]] = defaultdict(list)
         for alert in self.alerts:
             for case in alert.cases:
-                self.changes[case.series.key].append((alert, case))
+                self.changes[case.key].append((alert, case))
 
     @cached_property
     def view_of(self) -> dict[SeriesKey, BenchmarkView]:
@@ -74,15 +75,8 @@ def tracks_of(history: History) -> list[Track]:
     tracks: list[Track] = []
     for (machine, env), members in groupby(history.series, lambda series: series.key[:2]):
         series = list(members)
-        is_measured = np.zeros(len(history.timeline.entries), dtype=bool)
-        for one in series:
-            is_measured[history.points.position[one.points]] = True
-        tracks.append(Track(len(tracks), machine, env, series, np.flatnonzero(is_measured)))
+        tracks.append(Track(len(tracks), machine, env, series, history.positions_of(series)))
     return tracks
-
-
-def points_of(series: Iterable[Series]) -> Indices:
-    return np.concatenate([np.arange(one.points.start, one.points.stop) for one in series])
 
 
 def owners_of(series: Sequence[Series]) -> Indices:

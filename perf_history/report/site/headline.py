@@ -5,8 +5,9 @@ from datetime import timedelta
 from typing import Literal
 
 from perf_history.analysis.history.series import Series
+from perf_history.model.measurement import BROKEN
 from perf_history.report.site.contents import Contents, Track
-from perf_history.report.text import count
+from perf_history.system.text import count
 
 # A failure is news while it is among its machine's last so many commits.
 _FAILING_WITHIN = 5
@@ -55,7 +56,7 @@ def failing_series(contents: Contents) -> list[Series]:
         series
         for track in _tracks_in_use(contents)
         for series in track.series
-        if contents.columns.text("status", history.newest_rows[series.points.stop - 1]) in ("failed", "wrong")
+        if contents.columns.text("status", history.newest_rows[series.points.stop - 1]) in BROKEN
         and history.points.position[series.points.stop - 1] >= track.positions[-_FAILING_WITHIN:][0]
     ]
 

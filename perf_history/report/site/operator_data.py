@@ -7,16 +7,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from perf_history.analysis.history.bands import noise_bands
-from perf_history.analysis.history.causes import versions_in
-from perf_history.analysis.history.series import UNKNOWN, Series
+from perf_history.analysis.history.points import UNKNOWN
+from perf_history.analysis.history.series import Series, points_of
 from perf_history.analysis.steps.noise import Indices
 from perf_history.model.case import describe_value
-from perf_history.report.alerts.wording import short
+from perf_history.model.causes import changed_tools
+from perf_history.model.metrics import METRICS
 from perf_history.report.site import packing
 from perf_history.report.site.alert_data import alert_summary
 from perf_history.report.site.columns import CEILINGS, Work
-from perf_history.report.site.contents import BenchmarkView, Contents, owners_of, points_of
+from perf_history.report.site.contents import BenchmarkView, Contents, owners_of
 from perf_history.report.site.packing import Document
+from perf_history.system.commits import short
 
 _SETUP_NAMES = {"method": "timing method", "benchmark_version": "benchmark version"}
 
@@ -35,16 +37,21 @@ def view_document(contents: Contents, view: BenchmarkView, kernel_files: dict[st
             if columns.names[name]
         },
     }
-    numbers = {name: column[rows] for name, column in columns.numbers.items() if name not in Work._fields}
+    numbers = {name: column[rows] for name, column in columns.numbers.items() if name in CEILINGS}
+    numbers |= {name: column[points] for name, column in columns.metrics.items()}
     if works := [work for series in view.series if (work := columns.work(series))]:
         numbers |= dict(zip(Work._fields, map(np.concatenate, zip(*works, strict=True)), strict=True))
+    if shares := [one for series in view.series if (one := columns.shares(series))]:
+        numbers["share"] = np.concatenate([one.tighter for one in shares])
+        packed["limit"] = packing.numbers(np.concatenate([one.limit for one in shares]))
+    noisy = ["share", *(metric.column for metric in METRICS if metric.is_noisy)]
     for name, column in numbers.items():
         if not np.isfinite(column).any():
             continue
         if name in CEILINGS:
             packed[name] = packing.by_position(column, history.points.position[points])
         else:
-            packed[name] = packing.numbers(column, exact=name != "host_cost_s")
+            packed[name] = packing.numbers(column, exact=name not in noisy)
 
     alerts = {alert.id: alert for series in view.series for alert, _ in contents.changes[series.key]}
     kernels = packed.get("kernel_hash", {}).get("names", [])
@@ -131,7 +138,4 @@ def _setup_changes(contents: Contents, view: BenchmarkView, points: Indices) -> 
 def _sentences(column: str, old: str, new: str) -> list[str]:
     if column in _SETUP_NAMES:
         return [f"{_SETUP_NAMES[column]} {short(old)} → {short(new)}"]
-    before, after = versions_in(old), versions_in(new)
-    return [
-        f"{tool} {before[tool]} → {after[tool]}" for tool in before if after.get(tool, before[tool]) != before[tool]
-    ]
+    return [f"{tool.subject} {tool.old} → {tool.new}" for tool in changed_tools(old, new)]

@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from perf_history.analysis.history.series import Mask, Series
+from perf_history.analysis.history.points import Mask
+from perf_history.analysis.history.series import Series
 from perf_history.analysis.steps.noise import Floats, Indices
 from perf_history.model.case import describe_value
+from perf_history.model.metrics import METRICS, RATES, Metric
 from perf_history.report.alerts import wording
 from perf_history.report.site import packing
 from perf_history.report.site.alert_data import alert_summary
@@ -62,8 +64,14 @@ def catalog_document(contents: Contents) -> Document:
         "activeCount": len(active),
         "failing": packing.table([_failing_record(contents, series) for series in failing[:_MOST_FAILING]]),
         "failingCount": len(failing),
+        "metrics": [_metric_record(metric) for metric in METRICS],
         "recentCommits": RECENT_COMMITS,
     }
+
+
+def _metric_record(metric: Metric) -> Document:
+    names = {"key": metric.site_key, "title": metric.label.capitalize(), "unit": metric.unit, "column": metric.column}
+    return {**names, "higherIsBetter": metric.limits.higher_is_better}
 
 
 def _track_records(contents: Contents) -> Iterator[Document]:
@@ -177,15 +185,14 @@ def _ceiling(contents: Contents, series: list[Series]) -> tuple[float | None, st
     """The share of its tighter limit that the largest case reaches. Small cases show launch cost instead."""
     found = []
     for one in series:
-        if times := contents.columns.least_times(one):
-            least, values = np.fmax(*times), contents.history.points.value[one.points]
-            for index in np.flatnonzero(np.isfinite(least + values))[-1:]:
-                share = float(least[index]) / float(values[index])
-                found.append((least[index], share, least[index] != times[0][index], one.key.params))
+        if shares := contents.columns.shares(one):
+            for index in np.flatnonzero(np.isfinite(shares.tighter))[-1:]:
+                least_time = shares.tighter[index] * contents.history.points.value[one.points][index]
+                found.append((least_time, shares.tighter[index], RATES[shares.limit[index]].limit, one.key.params))
     if not found:
         return None
-    _, share, is_matrix_bound, params = max(found)
-    return packing.rounded(share, 4), "matrix" if is_matrix_bound else "copy", case_label(params)[:200]
+    _, share, limit, params = max(found)
+    return packing.rounded(share, 4), limit, case_label(params)[:200]
 
 
 def _search_text(view: BenchmarkView) -> str:

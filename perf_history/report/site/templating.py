@@ -12,7 +12,8 @@ from perf_history.report.alerts import wording
 from perf_history.report.site.contents import Contents
 from perf_history.report.site.folder import BADGE, FEED, PAGE
 from perf_history.report.site.headline import headline_of
-from perf_history.report.text import printable
+from perf_history.system.commits import short
+from perf_history.system.text import printable
 
 _FEED_ENTRIES = 100
 _ALERTS_WITHOUT_SCRIPT = 20
@@ -42,6 +43,7 @@ def front_files(contents: Contents, project: str, assets: str) -> dict[str, str]
         "project": project,
         "assets": assets,
         "wording": wording,
+        "short": short,
         "status": headline_of(contents),
         "newest": None if newest is None else entries[newest],
         "active": [alert for alert in contents.alerts if alert.is_active][:_ALERTS_WITHOUT_SCRIPT],

@@ -8,9 +8,10 @@ from perf_history.measure.devices import open_device
 from perf_history.model.selection import Selection
 from perf_history.project.workspace import Workspace
 from perf_history.report.doctor import Area, Check
-from perf_history.settings import find_config
+from perf_history.settings import nearest_config
 from perf_history.store.folder import Store
 from perf_history.system.errors import ExitCode, UserError
+from perf_history.system.progress import Progress, ProgressCallback, ignore
 from perf_history.workflows.doctor import host_checks, project_checks
 
 
@@ -22,6 +23,7 @@ class DoctorRequest:
     machine: str | None
     selection: Selection
     times: bool
+    progress: ProgressCallback = ignore
 
 
 def examine(request: DoctorRequest) -> Iterator[Check]:
@@ -42,10 +44,11 @@ def examine(request: DoctorRequest) -> Iterator[Check]:
         yield from checks
         yield from _guarded("toolchain", host_checks.toolchain(device))
         if times and device.kind != "cpu":
+            request.progress(Progress("timing a copy"))
             yield from _guarded("device", host_checks.timer(device))
 
     project = None
-    if request.store and not (request.config or find_config(Path.cwd())):
+    if request.store and not (request.config or nearest_config(Path.cwd())):
         yield Check("configuration", "ok", "there is no asv.conf.json here, so only the store is checked")
     else:
         try:
@@ -56,7 +59,7 @@ def examine(request: DoctorRequest) -> Iterator[Check]:
         yield from _guarded("configuration", project_checks.triage(project))
         yield from _guarded("configuration", project_checks.repository(project))
     if project and device and project.repository_if_any():
-        yield from _guarded("suite", project_checks.suite(project, device, request.selection, times))
+        yield from _guarded("suite", project_checks.suite(project, device, request.selection, times, request.progress))
 
     if store := project.store if project else request.store and Store(request.store.resolve()):
         yield from _guarded("store", project_checks.store(store, must_be_writable=project is not None))

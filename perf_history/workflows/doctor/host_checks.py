@@ -12,12 +12,12 @@ from filelock import Timeout
 from perf_history.measure import naming
 from perf_history.measure.devices import DEVICE_VARIABLE, passed_over
 from perf_history.measure.devices.base import Device, TimingError
-from perf_history.measure.devices.lock import LOCK_FOLDER_VARIABLE, exclusive_use, lock_of
-from perf_history.measure.devices.pool import disturbance_of
+from perf_history.measure.devices.pool import LOCK_FOLDER_VARIABLE, Cards, disturbance_of, lock_of
 from perf_history.measure.devices.timer_trial import try_timer
 from perf_history.measure.devices.toolchain import package_version, python_toolchain
+from perf_history.model.units import format_value
 from perf_history.report.doctor import Area, Check
-from perf_history.report.text import count, format_value, note
+from perf_history.system.text import count
 
 _LEAST_FREE_BYTES = 10**9
 # What TileLang calls for each kind of device, the variable that names its installation, and where it comes from.
@@ -88,9 +88,8 @@ def toolchain(device: Device) -> Iterator[Check]:
 
 
 def timer(device: Device) -> Iterator[Check]:
-    note("timing a copy")
     try:
-        with exclusive_use(device, note):
+        with Cards([device]).claim(for_timing=False):
             trial = try_timer(device)
     except TimingError as error:
         yield Check("device", "error", f"Timing a copy on the card failed: {error}")

@@ -4,21 +4,22 @@ import os
 from collections.abc import Iterator
 from contextlib import nullcontext
 
+from perf_history.measure.context import DeviceOptions, MeasureContext
 from perf_history.measure.devices.base import Device
-from perf_history.measure.record import Record
 from perf_history.measure.session import Session
 from perf_history.model.case import CaseId
+from perf_history.model.measurement import Measurement
 from perf_history.model.selection import Selection
+from perf_history.model.units import format_value
 from perf_history.project import triage_file
-from perf_history.project.history import triage_path
 from perf_history.project.workspace import Workspace
 from perf_history.report.doctor import Check
-from perf_history.report.text import count, format_value
 from perf_history.store.folder import Store
 from perf_history.store.verify import verify
 from perf_history.system.errors import UserError
+from perf_history.system.progress import ProgressCallback
+from perf_history.system.text import count
 from perf_history.workflows.doctor.host_checks import free_space
-from perf_history.workflows.measuring import choose_cases, holding_device, measure, open_context
 
 # A case may turn out to be skipped only when it runs.
 _MOST_TRIALS = 5
@@ -26,7 +27,7 @@ _MOST_TRIALS = 5
 
 def triage(project: Workspace) -> Iterator[Check]:
     yield Check("configuration", "ok", str(project.settings.path))
-    if (path := triage_path(project)).exists():
+    if (path := project.triage_path).exists():
         triage_file.read_triage(path)
         yield Check("configuration", "ok", str(path))
 
@@ -46,13 +47,17 @@ def repository(project: Workspace) -> Iterator[Check]:
         yield Check("configuration", "warning", message)
 
 
-def suite(project: Workspace, device: Device, selection: Selection, times: bool) -> Iterator[Check]:
-    context = open_context(project, device.kind, None, most_cards=1, wait_s=0)
-    with holding_device(context) if times else nullcontext(context) as context, context.session(None) as session:
+def suite(
+    project: Workspace, device: Device, selection: Selection, times: bool, progress: ProgressCallback
+) -> Iterator[Check]:
+    context = MeasureContext.open(
+        project.settings, project.repository(), DeviceOptions(device.kind, cards=1, wait=0), progress
+    )
+    with context.holding_card() if times else nullcontext(context) as context, context.session(None) as session:
         catalog = session.catalog
         for problem in catalog.problems.values():
             yield Check("suite", "broken", f"{problem}. Mend the suite, or install what it imports.")
-        cases = choose_cases(context, selection, catalog)
+        cases = catalog.choose(selection)
         runnable = [case for case in cases if not catalog.cases[case].skip_reason]
         if runnable:
             yield Check("suite", "ok", f"{count(len(runnable), 'case')} of {len(cases):,} to run on {device.kind}")
@@ -82,20 +87,20 @@ def store(store: Store, *, must_be_writable: bool) -> Iterator[Check]:
     yield from (Check("store", "warning", remark) for remark in found.notes)
 
 
-def _trials(session: Session, cases: list[CaseId], *, every: bool) -> Iterator[Record]:
+def _trials(session: Session, cases: list[CaseId], *, every: bool) -> Iterator[Measurement]:
     """One round of every case, or of the first that is not skipped."""
     for batch in [cases] if every else ([case] for case in cases[:_MOST_TRIALS]):
-        measure(session, batch, 1)
-        records = [session.records[case] for case in batch]
-        yield from records
-        if any(record.status != "skipped" for record in records):
+        session.measure(batch, 1)
+        trials = [session.measurements[case] for case in batch]
+        yield from trials
+        if any(trial.status != "skipped" for trial in trials):
             return
 
 
-def _judged(record: Record) -> Check:
-    if record.status == "ok":
-        value = format_value(record.value, record.benchmark.unit if record.benchmark else "")
-        return Check("suite", "ok", f"{record.case}: {value}")
-    if record.status == "skipped":
-        return Check("suite", "warning", f"{record.case} is skipped: {record.reason}")
-    return Check("suite", "broken", f"{record.case}: {record.status}: {record.reason}. `bench --verbose` shows more.")
+def _judged(trial: Measurement) -> Check:
+    if trial.status == "ok":
+        value = format_value(trial.value, trial.unit)
+        return Check("suite", "ok", f"{trial.case}: {value}")
+    if trial.status == "skipped":
+        return Check("suite", "warning", f"{trial.case} is skipped: {trial.reason}")
+    return Check("suite", "broken", f"{trial.case}: {trial.status}: {trial.reason}. `bench --verbose` shows more.")

@@ -36,7 +36,7 @@ def test_noisy_shapes_are_evidence_for_each_other(tmp_path):
 def test_a_shape_that_did_not_move_is_not_dragged_along(history):
     for shape in range(6):
         history.add(noisy(STEP if shape else [1] * 40, seed=shape), params={"shape": shape})
-    assert sorted(case.decoded_params["shape"] for case in history.alerts()[0].cases) == [1, 2, 3, 4, 5]
+    assert sorted(case.case.decoded_params()["shape"] for case in history.alerts()[0].cases) == [1, 2, 3, 4, 5]
 
 
 def test_a_case_measured_less_often_joins_the_narrower_range(history):
@@ -113,13 +113,13 @@ def test_a_count_may_rise_from_zero(history):
 def test_a_device_time_must_also_pass_the_smallest_delta(history):
     values = [1e-6] * 10 + [1.08e-6] * 10
     history.add(values, method="device:profiler", benchmark="device").add(values, method="wall", benchmark="wall")
-    assert [case.benchmark for case in history.alerts()[0].cases] == ["wall"]
+    assert [case.key.benchmark for case in history.alerts()[0].cases] == ["wall"]
 
 
 def test_a_benchmarks_own_threshold_applies(tmp_path):
     history = MadeUpHistory(tmp_path, settings={"overrides": {"loose": {"threshold": "30%"}}})
     history.add(noisy(STEP), benchmark="loose").add(noisy(STEP), benchmark="strict")
-    assert [case.benchmark for case in history.alerts()[0].cases] == ["strict"]
+    assert [case.key.benchmark for case in history.alerts()[0].cases] == ["strict"]
 
 
 def test_a_point_is_the_median_of_its_ok_runs_at_the_newest_version(history):

@@ -5,11 +5,10 @@ from datetime import timedelta
 import pytest
 
 from perf_history.analysis.history.disturbed import unjudged_warnings
-from perf_history.analysis.verdicts.stored import judge_sides, sides_of
 from perf_history.fleet import planner
 from perf_history.model.case import CaseId
 from perf_history.project.history import analyse
-from perf_history.system.git import Commit
+from perf_history.system.commits import Commit
 from tests.support.history import BENCHMARK, START, MadeUpHistory, noisy
 
 BUSY = "another process was using the card"
@@ -47,9 +46,7 @@ def test_a_card_that_is_never_calm_still_shows_regressions(history):
 
 def test_compare_prefers_a_calm_run_and_else_does_not_decide(history):
     def verdict():
-        project = history.project
-        base, head = (sides_of(project.store.read(commits=[history.commit(n)]), lambda _: CASE) for n in (19, 20))
-        return judge_sides(base, head, [CASE], project.settings.limits, (), absence_is_removal=True)[0]
+        return history.api.compare(history.commit(19), history.commit(20)).cases[0]
 
     history.add([2e-3], first=20, disturbance=BUSY)
     assert (verdict().verdict, BUSY in verdict().reason) == ("undecided", True)
@@ -72,7 +69,7 @@ def test_a_disturbed_case_is_due_once_more_and_after_that_on_request(history):
 
 def test_a_newest_point_that_is_left_out_is_named(history):
     def warnings():
-        return unjudged_warnings(analyse(history.project, history.project.settings.limits).history)
+        return unjudged_warnings(analyse(history.project).history)
 
     history.add([2e-3], first=20, disturbance=BUSY)
     assert warnings() == [f"The newest point of 1 series is left out of alerts, because {BUSY}."]

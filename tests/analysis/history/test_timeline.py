@@ -4,8 +4,8 @@ import shlex
 
 import pytest
 
-from perf_history.analysis.history.timeline import TimelineCommit, build_timeline
 from perf_history.model.selection import Selection
+from perf_history.project.commits import full_name
 from perf_history.project.history import analyse
 from perf_history.report.alerts.wording import bisect_command, place
 from perf_history.system.errors import UserError
@@ -21,9 +21,7 @@ def with_commits(repository, count=8, messages=None):
 
 
 def off_branch(history):
-    return [
-        entry.hash for entry in analyse(history.project, history.project.settings.limits).history.timeline.off_branch
-    ]
+    return [entry.hash for entry in analyse(history.project).history.timeline.off_branch]
 
 
 def test_history_order_wins_over_dates_and_time_zones(repository):
@@ -73,11 +71,10 @@ def test_short_hashes_find_their_commits(repository):
 
 
 def test_a_prefix_that_fits_two_commits_lists_both():
-    entries = [TimelineCommit(name, START, "", True) for name in ("abcd1111", "abcd2222")]
-    timeline = build_timeline(entries, [], {}, set())
-    assert timeline.locate("ABCD2") == 1
+    stored = {"abcd1111", "abcd2222"}
+    assert full_name("ABCD2", stored, None) == "abcd2222"
     with pytest.raises(UserError, match="abcd1111, abcd2222"):
-        timeline.locate("abcd")
+        full_name("abcd", stored, None)
 
 
 @pytest.mark.parametrize("origin", ["gate", "bisect"])

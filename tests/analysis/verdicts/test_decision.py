@@ -32,7 +32,7 @@ class Noisy:
         return len(names)
 
     def pairs(self, name):
-        return {sequential.MAIN: sequential.Pair(*self.values[name], self.limits)}
+        return {sequential.MAIN: ratio.Pair(*self.values[name], self.limits)}
 
     def settle(self, budget=1000):
         changes = sequential.settle(self, list(self.cases), budget)
@@ -87,14 +87,14 @@ def test_a_suspect_gets_the_rounds_when_time_is_short():
 def test_a_change_counts_when_it_passes_both_limits(true_ratio, limits, finding):
     change = Noisy({"case": (true_ratio, 0.001)}, limits=limits).settle()["case"]
     assert change.finding == finding
-    assert change.low < change.ratio < change.high
+    assert change.low <= change.ratio <= change.high
     assert change.ratio == pytest.approx(true_ratio, rel=0.005)
 
 
 @pytest.mark.parametrize(("base", "head", "finding"), [(0, 0, "same"), (0, 3, "slower"), (-10, -20, "faster")])
-def test_values_without_a_ratio_are_still_judged(base, head, finding):
-    change = ratio.judge_paired([base] * 4, [head] * 4, LIMITS, 1e-5, last=False)
-    assert (change.finding, change.ratio) == (finding, None)
+def test_values_that_are_not_positive_are_judged_without_an_interval(base, head, finding):
+    change = ratio.judge_paired(ratio.Pair([base] * 4, [head] * 4, LIMITS), 1e-5, last=False)
+    assert (change.finding, change.low) == (finding, None)
 
 
 @pytest.mark.parametrize("count", [3, 6, 13])
@@ -109,7 +109,9 @@ def test_the_unpaired_estimate_is_yuens(count):
 @given(st.lists(st.tuples(st.floats(1e-9, 1e3), st.floats(1e-9, 1e3)), min_size=4, max_size=12))
 def test_swapping_the_sides_mirrors_the_verdict(rounds):
     base, head = zip(*rounds, strict=True)
-    forth, back = (ratio.judge_paired(*sides, LIMITS, 0.01, last=True) for sides in ((base, head), (head, base)))
+    forth, back = (
+        ratio.judge_paired(ratio.Pair(*sides, LIMITS), 0.01, last=True) for sides in ((base, head), (head, base))
+    )
     assert {"slower": "faster", "faster": "slower"}.get(forth.finding, forth.finding) == back.finding
     assert forth.ratio * back.ratio == pytest.approx(1)
 
@@ -137,3 +139,20 @@ def test_whole_gates_on_measured_noise():
     assert simulation.simulate(unchanged, 200, with_peers=False).ours <= 0.005
     assert simulation.simulate(slowed, 200, with_peers=False).ours >= 0.99
     assert simulation.simulate(slowed_slightly, 200, with_peers=False).ours >= 0.95
+
+
+@given(st.lists(st.tuples(st.floats(1e-9, 1e3), st.floats(1e-9, 1e3)), min_size=4, max_size=12), st.booleans())
+def test_the_ratio_is_the_heads_value_over_the_bases_and_lies_in_its_interval(rounds, paired):
+    base, head = zip(*rounds, strict=True)
+    pair = ratio.Pair(base, head, LIMITS)
+    change = ratio.judge_paired(pair, 0.01, last=True) if paired else ratio.judge_stored(pair, 0.01)
+    assert change.ratio == pytest.approx(np.median(head) / np.median(base))
+    assert change.low <= change.ratio <= change.high
+
+
+def test_a_slowdown_of_every_pair_of_rounds_is_not_hidden_by_equal_medians():
+    """The machine has two speeds, and changed over within one pair."""
+    base, head = [1.0] * 9 + [1.3] * 11, [1.3] * 11 + [1.69] * 9
+    pair = ratio.Pair(base, head, LIMITS)
+    assert ratio.judge_paired(pair, 1e-4, last=False).is_suspect
+    assert ratio.judge_paired(pair, 1e-4, last=True).finding == "slower"

@@ -6,9 +6,9 @@ import torch
 from perf_history import Case
 from perf_history.measure.devices.cpu import CpuDevice
 from perf_history.measure.suites.case import WrongResultError
+from perf_history.model.measurement import Measurement
 from perf_history.report.measurements import format_measurements
 from perf_history.store.folder import Store
-from perf_history.store.schema import Row
 from tests.support import kernel_toy, toy
 
 FAULTY_SUITE = (
@@ -71,7 +71,7 @@ def test_a_kernel_case_is_checked_timed_and_described(repository):
 def test_a_case_is_shown_against_the_tighter_ceiling(flops, cells):
     named = dict.fromkeys(("run_id", "commit", "machine", "env", "benchmark"), "x")
     rates = {"bytes_moved": 1.5e9, "flops": flops, "ceiling_gbs": 3000, "ceiling_tflops": flops and 800}
-    row = Row(**named, **rates, origin="run", params="{}", status="ok", unit="seconds", value=1e-3)
+    row = Measurement(**named, **rates, origin="run", params="{}", status="ok", unit="seconds", value=1e-3)
     assert format_measurements([row]).split("1,500.0")[1].split() == cells
 
 

@@ -8,30 +8,36 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from perf_history.analysis.verdicts.cases import Side, after_second_opinion
-from perf_history.analysis.verdicts.comparison import Comparison
+from perf_history.analysis.verdicts.cases import after_second_opinion
 from perf_history.analysis.verdicts.stored import judge_sides
 from perf_history.model.case import CaseId, encode_params
 from perf_history.model.limits import LimitRules
-from perf_history.report.comparison.document import comparison_json
+from perf_history.model.measurement import Measurement, combined
 from perf_history.report.comparison.junit import comparison_junit
 from perf_history.report.comparison.markdown import comparison_markdown
 from perf_history.report.comparison.terminal import format_comparison
+from perf_history.results.comparison import ComparisonResult
 
-BASE = Side(
-    status="ok", unit="seconds", values=[1e-5] * 4, host_costs=[1e-5] * 4, peak_memory_bytes=1e6, kernel_hash="a"
-)
+
+def side(value=1e-5, host_cost=1e-5, peak_memory_bytes=1e6, status="ok", **more):
+    metrics = {"host_cost_s": host_cost, "peak_memory_bytes": peak_memory_bytes}
+    known = {"unit": "seconds", "kernel_hash": "a", "metrics": metrics, "status": status, **more}
+    return combined([Measurement.of_round([value], **known)] * 4)
+
+
 NASTY = "a|b\n</script><img src=x> @name #12 `x` [l](http://e.invalid) \x1b[31m \u4e2d\u6587 =1+1"
 
 
 def judged(benchmark="op", params=None, ratio=1.0, fail_on=(), **head):
     case = CaseId(benchmark, encode_params(params or {}))
-    sides = {case: BASE}, {case: replace(BASE, values=[1e-5 * ratio] * 4, **head)}
+    sides = {case: side()}, {case: side(1e-5 * ratio, **head)}
     return judge_sides(*sides, [case], LimitRules(), fail_on, absence_is_removal=True)[0]
 
 
 def comparison(cases, **more):
-    return Comparison(base="1" * 40, head="2" * 40, machine="card", threshold=0.05, cases=cases, command="redo", **more)
+    return ComparisonResult(
+        base="1" * 40, head="2" * 40, machine="card", threshold=0.05, cases=cases, command="redo", **more
+    )
 
 
 def html(report):
@@ -42,11 +48,11 @@ def html(report):
     ("head", "verdict", "cause", "reason"),
     [
         ({"ratio": 1.2, "kernel_hash": "b"}, "slower", "kernel", "the generated kernel changed"),
-        ({"ratio": 1.2}, "slower", "host", "the generated kernel is the same"),
+        ({"ratio": 1.2}, "slower", "unknown", "the generated kernel is the same"),
         ({"ratio": 1.2, "kernel_hash": None}, "slower", "unknown", "no kernel source to compare"),
-        ({"host_costs": [2e-5] * 4}, "same", "host", "cost per call rose"),
-        ({"host_costs": [2e-5] * 4, "fail_on": ["host_cost"]}, "slower", "host", "cost per call rose"),
-        ({"host_costs": [1.1e-5] * 4, "fail_on": ["host_cost"]}, "same", None, "within the threshold"),
+        ({"host_cost": 2e-5}, "same", "host", "host cost rose"),
+        ({"host_cost": 2e-5, "fail_on": ["host_cost"]}, "slower", "host", "host cost rose"),
+        ({"host_cost": 1.1e-5, "fail_on": ["host_cost"]}, "same", None, "within the threshold"),
         ({"peak_memory_bytes": 2e6, "fail_on": ["host_cost"]}, "same", "unknown", "peak memory rose"),
         ({"peak_memory_bytes": 2e6, "fail_on": ["peak_memory"]}, "slower", "unknown", "peak memory rose"),
     ],
@@ -65,7 +71,7 @@ def test_an_unsettled_second_opinion_upholds_a_slowdown_only_if_it_is_worse_too(
 
 
 def test_a_rise_beside_an_unchanged_time_is_shown():
-    report = comparison([judged(host_costs=[2e-5] * 4)])
+    report = comparison([judged(host_cost=2e-5)])
     assert "host cost 10 us -> 20 us" in format_comparison(report)
     assert "### op" in comparison_markdown(report)
 
@@ -81,7 +87,7 @@ def test_the_terminal_shows_only_the_diffs_of_cases_that_fail(fails):
     text = format_comparison(report)
     assert ("+harmless" in text, "+harmful" in text) == (False, fails)
     assert "+harmless" in comparison_markdown(report)
-    assert "+harmless" in json.dumps(comparison_json(report))
+    assert "+harmless" in json.dumps(report.to_dict())
 
 
 def test_the_comment_is_worst_first_with_a_grid_a_mean_and_the_rest_folded():
@@ -129,4 +135,4 @@ def test_users_text_stays_text():
     assert "\x1b" not in format_comparison(report)
     junit = ElementTree.fromstring(comparison_junit(report))
     assert (junit.get("tests"), junit.get("failures"), junit.get("errors")) == ("4", "1", "2")
-    assert json.loads(json.dumps(comparison_json(report), allow_nan=False))["cases"][1]["params"] == {NASTY: NASTY}
+    assert json.loads(json.dumps(report.to_dict(), allow_nan=False))["cases"][1]["params"] == {NASTY: NASTY}

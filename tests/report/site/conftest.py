@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from perf_history.workflows.alerts import Query, build_report
 from tests.support.browser import Visitor, chromium
 from tests.support.history import MadeUpHistory
 from tests.support.site import COMMITS, FAILS_AT, GATE, PRODUCT, STEP_AT, UPGRADE_AT, gate_bytes, gate_seconds
@@ -83,5 +82,5 @@ def kernels(tmp_path_factory):
             **{**shared, "flops": flops, "bytes_moved": 5e8, "ceiling_tflops": 800.0},
         )
     history.site = history.root / "site"
-    build_report(history.project, Query(), history.site)
+    history.api.report(history.site)
     return history

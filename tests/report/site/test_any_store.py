@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from perf_history import Project
 from perf_history.model.case import CaseId, encode_params
 from perf_history.model.selection import Selection
 from perf_history.report.site import packing
-from perf_history.workflows.alerts import Query, build_report
 from tests.support.history import BENCHMARK, MadeUpHistory, commit_at
 from tests.support.results import project_in, stored_row
 from tests.support.site import GATE, site_of
@@ -112,7 +112,7 @@ def test_with_4000_series_the_overview_is_small_and_searchable(visitor, tmp_path
         for commit in range(2)
     ]
     project.store.add(rows)
-    build_report(project, Query(), tmp_path / "site")
+    Project(project.settings.path).report(tmp_path / "site")
     visitor.loaded.clear()
     page = visitor.open(tmp_path / "site")
     assert 100_000 < sum((tmp_path / "site" / name).stat().st_size for name in visitor.loaded) < 2_000_000
@@ -137,7 +137,7 @@ def test_it_works_under_a_sub_path_and_says_when_it_was_rebuilt_under_the_reader
     page = visitor.open(f"{server}/team/perf%20site/", f"benchmark={GATE}")
     assert visitor.traces("[data-metric=value]")["hidden=512"]["y"]
     assert visitor.faults == []
-    build_report(kernels.project, Query("gate"), site)
+    kernels.api.report(site, select="gate")
     visitor.follow(page.get_by_role("link", name="Compare", exact=True))
     expect(page.locator("main")).to_contain_text("reload the page")
     assert "404" in visitor.faults.pop()

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 import perf_history
+from perf_history import Project
 from perf_history.analysis.history.bands import noise_bands
 from perf_history.project.workspace import Workspace
 from perf_history.system.errors import ExitCode
-from perf_history.workflows.alerts import Query, build_report
 from tests.support.history import MadeUpHistory, noisy
 from tests.support.places import ROOT
 from tests.support.repository import run_module
@@ -99,14 +99,14 @@ def test_a_range_offers_bisect_and_accept_repeats_the_reports_limits(tmp_path, r
 
 
 def test_filters_leave_cases_out_of_every_file_and_are_stated(kernels, tmp_path):
-    build_report(kernels.project, Query("product", "H100"), tmp_path)
+    kernels.api.report(tmp_path, select="product", machine="H100")
     assert document(tmp_path, "catalog")["options"] == "-K product --machine H100"
     own = [content for name, content in files_in(tmp_path).items() if "plotly" not in name and "site." not in name]
     assert [b"Product" in b"".join(own), b"Gate" in b"".join(own), b"A100" in b"".join(own)] == [True, False, False]
 
 
 @pytest.mark.parametrize("damaged", ["result", "machine.json", "run", "source"])
-def test_a_truncated_file_is_named_and_the_rest_is_shown(tmp_path, capsys, damaged):
+def test_a_truncated_file_is_named_and_the_rest_is_shown(tmp_path, caplog, damaged):
     project, results = project_in(tmp_path), ResultsFolder(tmp_path / "results")
     results.list_benchmark()
     for number in range(3):
@@ -118,8 +118,10 @@ def test_a_truncated_file_is_named_and_the_rest_is_shown(tmp_path, capsys, damag
     path = paths.get(damaged) or next((project.store.folder / f"{damaged}s").iterdir())
     path.write_bytes(path.read_bytes()[:10])
 
-    assert build_report(project, Query(), tmp_path / "site") == ExitCode.INCOMPLETE
-    assert path.name in capsys.readouterr().err
+    result = Project(project.settings.path).report(tmp_path / "site")
+    assert result.exit_code == ExitCode.INCOMPLETE
+    assert path.name in caplog.text
+    assert path.name in result.to_dict()["problems"][0]
     # A source is no measurement.
     assert document(tmp_path / "site", "catalog")["isComplete"] == (damaged == "source")
     assert len(document(tmp_path / "site", "commits")["commits"]["rows"]) == (3 if damaged in ("result", "run") else 4)
@@ -139,7 +141,7 @@ def test_the_example_is_small_real_and_in_order_without_git(tmp_path):
     assert sum(map(len, files_in(copy).values())) < 2_000_000
     rows = perf_history.load(copy / "store")
     assert all("H100" in machine for machine in set(rows["machine"]))
-    assert build_report(Workspace.open(copy / "asv.conf.json", None), Query(), None) == ExitCode.OK
+    assert Project(copy / "asv.conf.json").report().exit_code == ExitCode.OK
     shown = document(copy / ".perf-history/site", "commits")["commits"]["rows"]
     assert len(shown) == rows["commit"].nunique()
 

@@ -6,7 +6,6 @@ import pytest
 
 from perf_history.report.site import build
 from perf_history.system.errors import UserError
-from perf_history.workflows.alerts import Query, build_report
 from tests.support.history import MadeUpHistory
 from tests.support.site import files_in, site_of
 
@@ -71,5 +70,5 @@ def test_somebody_elses_folder_or_file_is_refused_untouched(history, tmp_path, n
     (theirs / name).write_text("precious")
     for target in (theirs, theirs / name):
         with pytest.raises(UserError, match="--out"):
-            build_report(history.project, Query(), target)
+            history.api.report(target)
     assert files_in(theirs) == {name: b"precious"}

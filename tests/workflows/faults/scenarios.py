@@ -10,11 +10,11 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from perf_history import Project
 from perf_history.project.workspace import Workspace
 from perf_history.store import bundles
 from perf_history.store.folder import Store
 from perf_history.store.verify import verify
-from perf_history.workflows.alerts import Query, build_report
 from perf_history.workflows.sync import sync_store
 from tests.support.results import BENCHMARK, ResultsFolder, project_in, stored_row
 from tests.support.sharing import add_run, bare_repository, files_in, files_on, git
@@ -104,7 +104,7 @@ class Report(Scenario):
         self.before = [1e-3 + number * 1e-9 + (number > 40) * 1e-3 for number in range(bundles.FEWEST_MEMBERS)]
         for number, value in enumerate(self.before):
             self.store.add([stored_row(number, value=value)])
-        build_report(Workspace(Workspace.open(config, None).settings, self.store, False), Query(), self.output / "site")
+        Project(config, self.store.folder).report(self.output / "site")
         shutil.rmtree(self.store.cache)
         self.old_page = (self.output / "site/index.html").read_text()
         self.expected = sorted([*self.before, *write_asv_results(self.folder / "results", [70])])

@@ -4,7 +4,6 @@ import ctypes
 import functools
 import os
 import re
-import statistics
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -119,13 +118,11 @@ class NpuDevice(Card):
         self._warm_clocks(self._read_buffer)
         return traced_seconds(self._flush_l2, call_and_wait, samples)
 
-    def copy_ceiling_gbs(self) -> float:
+    def _copy(self, source: Any, target: Any) -> None:
         import torch
 
-        source = torch.ones(self.copy_bytes // 4, dtype=torch.float32, device=self.kind)
-        target = torch.empty_like(source)
         # `copy_` may go to a DMA engine, which the profiler's kernel table leaves out.
-        return 2 * self.copy_bytes / statistics.median(self.time_calls(lambda: torch.abs(source, out=target), 7)) / 1e9
+        torch.abs(source, out=target)
 
     def _flush_l2(self) -> None:
         if self._driver_flush is None:

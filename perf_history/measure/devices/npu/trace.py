@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import io
 import re
 import tempfile
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from perf_history.measure.devices.base import TimingError
+from perf_history.system.text import decode
 
 # Timed and dropped, while the card settles under the profiler. They also let a separator have up to 5 kernels.
 _SETTLING_CALLS = 10
@@ -61,12 +63,11 @@ def trace(work: Callable[[], None]) -> list[Kernel]:
 
 def read_kernels(path: Path) -> list[Kernel]:
     """The rows of a kernel_details.csv, by start time."""
-    with path.open(newline="", encoding="utf-8-sig", errors="replace") as file:
-        table = csv.reader(file)
-        try:
-            header, *rows = [[cell.strip() for cell in row] for row in table if "".join(row).strip()] or [[]]
-        except csv.Error as error:
-            raise TimingError(f"{path.name}, line {table.line_num}: {error}") from None
+    table = csv.reader(io.StringIO(decode(path.read_bytes()).text, newline=""))
+    try:
+        header, *rows = [[cell.strip() for cell in row] for row in table if "".join(row).strip()] or [[]]
+    except csv.Error as error:
+        raise TimingError(f"{path.name}, line {table.line_num}: {error}") from None
     if missing := [name for name in _COLUMNS if name not in header]:
         raise TimingError(f"{path.name} has no column {missing[0]!r}; this profiler's format is new to perf-history")
     kernels = []

@@ -4,11 +4,10 @@ import json
 
 import pytest
 
+from perf_history import Project
 from perf_history.measure.devices.npu.device import NpuDevice
 from perf_history.measure.devices.stand_in import THROWAWAY_MARK
-from perf_history.project.workspace import Workspace
 from perf_history.system.errors import UserError
-from perf_history.workflows import measuring
 from tests.measure.devices.npu.host import DOUBLE
 from tests.support import kernel_toy, toy
 
@@ -54,13 +53,11 @@ def test_no_command_times_a_double_in_a_real_project(project, tmp_path, command)
 @pytest.mark.parametrize("throwaway", ["project", "elsewhere"])
 def test_the_store_and_asvs_results_must_both_be_throwaway(project, tmp_path, throwaway, monkeypatch):
     monkeypatch.setattr(NpuDevice, "is_stand_in", lambda self: True)
-    monkeypatch.setattr(measuring, "open_device", lambda kind: NpuDevice())
+    monkeypatch.setattr("perf_history.measure.context.open_device", lambda kind: NpuDevice())
     (tmp_path / "elsewhere").mkdir()
     (tmp_path / throwaway / THROWAWAY_MARK).touch()
     with pytest.raises(UserError, match="test double or a mock"):
-        measuring.open_context(
-            Workspace.open(project.root / "asv.conf.json", tmp_path / "elsewhere/store"), "npu", None
-        )
+        Project(project.root / "asv.conf.json", tmp_path / "elsewhere/store").run(device="npu")
 
 
 def test_plain_asv_cannot_time_a_double(host):
@@ -80,7 +77,7 @@ def test_a_mock_that_only_the_measuring_process_imports_is_refused(host, tmp_pat
     (vendor / "_C.so").touch()
     script = f"""if True:
         import os, sys
-        from perf_history.measure.devices.npu import NpuDevice
+        from perf_history.measure.devices.npu.device import NpuDevice
         sys.path.insert(0, {str(vendor.parent)!r})
         print(NpuDevice().model())
         os.environ.update(NpuDevice().environment())

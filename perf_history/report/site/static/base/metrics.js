@@ -6,14 +6,14 @@ function perSecond(key, title, unit, work, factor, ceiling) {
   return { key, title, unit, columns: [work], at, ceiling, isRate: true, higherIsBetter: true };
 }
 
-function recorded(key, title, unit, column) {
+function recorded({ key, title, unit, column, higherIsBetter }) {
   return {
     key,
     title,
     unit,
     columns: [column],
     at: (series, index) => series.number(column, index),
-    higherIsBetter: false,
+    higherIsBetter,
   };
 }
 
@@ -31,22 +31,14 @@ const SHARE = {
   unit: "%",
   isRate: true,
   higherIsBetter: true,
-  columns: ["bytes_moved", "flops", "ceiling_gbs", "ceiling_tflops"],
+  columns: ["share"],
   ceiling: { name: "the tighter ceiling", level: 100 },
-  at: (series, index) => 100 * shareOf(tighterLimit(series, index), series, index),
+  at: (series, index) => 100 * series.number("share", index),
 };
-const SIDE_METRICS = [
-  recorded("host", "Host cost", "seconds", "host_cost_s"),
-  recorded("memory", "Peak memory", "bytes", "peak_memory_bytes"),
-];
-
-function shareOf(rate, series, index) {
-  return rate.at(series, index) / series.number(rate.ceiling.column, index);
-}
 
 // The rate that comes nearer to its ceiling.
 function tighterLimit(series, index) {
-  return shareOf(COMPUTE, series, index) > (shareOf(BANDWIDTH, series, index) || 0) ? COMPUTE : BANDWIDTH;
+  return series.number("limit", index) === 1 ? COMPUTE : BANDWIDTH;
 }
 
 function valueMetric({ unit, higherIsBetter }) {
@@ -55,15 +47,15 @@ function valueMetric({ unit, higherIsBetter }) {
       ["seconds", "Latency"],
       ["bytes", "Size"],
     ]).get(unit) ?? "Value";
-  return { ...recorded("value", title, unit, "value"), higherIsBetter };
+  return recorded({ key: "value", title, unit, column: "value", higherIsBetter });
 }
 
 // By key: the benchmark's own value, and what else these sheets recorded.
 function metricsOf(sheets) {
   const has = (column) => sheets.some((sheet) => sheet.columns[column]);
-  const [rates, others] = [[BANDWIDTH, COMPUTE], SIDE_METRICS].map((metrics) =>
+  const [rates, others] = [[BANDWIDTH, COMPUTE], site.metrics.map(recorded)].map((metrics) =>
     metrics.filter(({ columns }) => columns.every(has)),
   );
-  const share = rates.some((rate) => has(rate.ceiling.column)) ? [SHARE] : [];
+  const share = has("share") ? [SHARE] : [];
   return new Map([valueMetric(sheets[0]), ...rates, ...share, ...others].map((metric) => [metric.key, metric]));
 }

@@ -62,9 +62,9 @@ function casesSection(state, results) {
 
 // In the columns of `perf-history export`, so that `import` reads it.
 function* pointRows({ shown, axis, sheets }) {
-  const numbers = ["bytes_moved", "flops", "ceiling_gbs", "ceiling_tflops", "host_cost_s", "peak_memory_bytes"].filter(
-    (name) => sheets.some((sheet) => sheet.columns[name]),
-  );
+  const numbers = ["bytes_moved", "flops", "ceiling_gbs", "ceiling_tflops"]
+    .concat(site.metrics.map((metric) => metric.column))
+    .filter((name) => sheets.some((sheet) => sheet.columns[name]));
   yield [
     "commit",
     "commit_date",
@@ -95,7 +95,7 @@ function* pointRows({ shown, axis, sheets }) {
         value,
         unit,
         series.text("status", index),
-        series.number("bytes_moved", index) / value / 1e9,
+        BANDWIDTH.at(series, index),
         ...numbers.map((name) => series.number(name, index)),
       ];
     }

@@ -5,7 +5,21 @@ from typing import Annotated
 
 import typer
 
-from perf_history.cli.options import Config, Json, Machine, Markdown, MinDelta, Select, StoreFolder, Threshold
+from perf_history.cli import output
+from perf_history.cli.options import (
+    Config,
+    Json,
+    Machine,
+    Markdown,
+    MinDelta,
+    Select,
+    StoreFolder,
+    Threshold,
+    call_project,
+)
+from perf_history.model.selection import Selection
+from perf_history.settings import Options
+from perf_history.system.text import printable
 
 app = typer.Typer()
 
@@ -21,14 +35,13 @@ def alerts(
     as_json: Json = False,
     markdown: Markdown = None,
     check: Annotated[bool, typer.Option("--check", help="Exit 1 on an open alert that is not 'faster'.")] = False,
-    show_all: Annotated[bool, typer.Option("--all", help="Show every case, and settled alerts too.")] = False,
+    every_case: Annotated[bool, typer.Option("--all", help="Show every case, and settled alerts too.")] = False,
 ) -> None:
     """List the changes in the history, one alert per commit range and direction."""
-    from perf_history.project.workspace import Workspace
-    from perf_history.workflows.alerts import Query, list_alerts
-
-    project, query = Workspace.open(config, store), Query(select, machine, threshold, min_delta_us)
-    raise typer.Exit(list_alerts(project, query, as_json=as_json, markdown=markdown, check=check, show_all=show_all))
+    result = call_project("alerts", locals())
+    if not as_json:
+        output.print_alerts([alert for alert in result.alerts if every_case or alert.is_active], every_case)
+    output.finish(result, as_json, result.overview(every_case), markdown=markdown)
 
 
 @app.command()
@@ -44,10 +57,14 @@ def accept(
 ) -> None:
     """Record in perf-triage.toml that an alert's change is intended."""
     from perf_history.project.workspace import Workspace
-    from perf_history.workflows.alerts import Query, accept_alert
+    from perf_history.workflows.accept import accept
 
-    query = Query(select, machine, threshold, min_delta_us)
-    raise typer.Exit(accept_alert(Workspace.open(config, store), query, alert_id, reason))
+    project = Workspace.open(config, store).with_options(
+        Options.checked(threshold=threshold, min_delta_us=min_delta_us)
+    )
+    result = accept(project, Selection(select), machine, alert_id, reason)
+    print(printable(result.message))
+    raise typer.Exit(result.exit_code)
 
 
 @app.command()
@@ -61,10 +78,7 @@ def report(
     select: Select = None,
     threshold: Threshold = None,
     min_delta_us: MinDelta = None,
+    as_json: Json = False,
 ) -> None:
     """Build the site of trends and alerts, and print the path of its index.html."""
-    from perf_history.project.workspace import Workspace
-    from perf_history.workflows.alerts import Query, build_report
-
-    query = Query(select, machine, threshold, min_delta_us)
-    raise typer.Exit(build_report(Workspace.open(config, store), query, out))
+    output.finish(call_project("report", locals()), as_json)

@@ -1,15 +1,17 @@
 """`import`, `export` and `sync`."""
 
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from perf_history.cli.options import Config, Json, Machine, Select, StoreFolder
+from perf_history.cli.options import Config, Encoding, Json, Machine, Select, StoreFolder
+from perf_history.cli.output import note, print_json
 from perf_history.model.selection import Selection
-from perf_history.report.text import count, note, print_json, printable
 from perf_history.system.errors import ExitCode, UserError
+from perf_history.system.text import count, printable
 
 app = typer.Typer()
 
@@ -24,6 +26,7 @@ def import_(
         str | None, typer.Option("--machine", metavar="NAME", help="The machine, for files that do not name one.")
     ] = None,
     select: Select = None,
+    encoding: Encoding = None,
     config: Config = None,
     store: StoreFolder = None,
     as_json: Json = False,
@@ -32,7 +35,7 @@ def import_(
     from perf_history.project.workspace import Workspace
     from perf_history.workflows.import_ import import_paths
 
-    result = import_paths(Workspace.open(config, store), paths, commit, machine, Selection(select))
+    result = import_paths(Workspace.open(config, store), paths, commit, machine, Selection(select), encoding)
     _finish([*result.notes, *result.problems], asdict(result) if as_json else str(result), bool(result.problems))
 
 
@@ -61,7 +64,15 @@ def export(
     out = None if out == Path("-") else out
     if as_json and out is None:
         raise UserError("--json prints a summary where the export would go. Give --out too, or use --format jsonl.")
-    result = export_rows(Workspace.open(config, store), format_name, out, commits or [], machine, Selection(select))
+    result = export_rows(
+        Workspace.open(config, store),
+        format_name,
+        out,
+        commits or [],
+        machine,
+        Selection(select),
+        None if out else sys.stdout.buffer,
+    )
     summary = f"Exported {count(result.rows_written, 'row')} to {out}."
     if result.rows_written < result.rows_selected:
         summary += f" {result.rows_selected:,} were selected; asv holds one per case and commit."

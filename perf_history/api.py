@@ -1,0 +1,269 @@
+"""The Python API. The command line calls the same methods.
+
+Each method imports its own workflow, so that no command pays for loading another's libraries.
+"""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from perf_history.model.selection import Selection
+from perf_history.project.workspace import Workspace
+from perf_history.settings import Options
+from perf_history.system.errors import UserError
+from perf_history.system.progress import ProgressCallback, ignore
+from perf_history.system.text import read_text
+
+if TYPE_CHECKING:
+    from perf_history.measure.context import MeasureContext
+    from perf_history.results.alerts import AlertsResult, ReportResult
+    from perf_history.results.comparison import BisectResult, ComparisonResult
+    from perf_history.results.measurements import BenchResult, RunResult
+
+AnyPath = str | os.PathLike[str]
+
+# Far above what GitHub or GitLab let a description hold.
+_MAX_TEXT_BYTES = 4_000_000
+
+
+class Project:
+    """A configuration with its repository and store. The default is the nearest asv.conf.json; a store alone will do.
+
+    A method's keywords are its command's options, with `select` for `-K`. Each call reads the project afresh and
+    prints nothing: progress goes to the callback `progress`, and remarks to the logger `perf_history`. Where the
+    command would exit with 2, the method raises `UserError` or `OSError`.
+    """
+
+    def __init__(self, config: AnyPath | None = None, store: AnyPath | None = None) -> None:
+        self._start = Path.cwd()
+        self._config, self._store = (
+            None if path is None else Path(path).expanduser().absolute() for path in (config, store)
+        )
+
+    def bench(
+        self,
+        *,
+        select: str | None = None,
+        list_only: bool = False,
+        rounds: int = 1,
+        device: str | None = None,
+        machine: str | None = None,
+        cards: int | None = None,
+        wait: float | None = None,
+        verbose: bool = False,
+        progress: ProgressCallback = ignore,
+    ) -> "BenchResult":
+        """Times the working tree, and stores nothing."""
+        from perf_history.workflows.bench import bench
+
+        selection, project = Selection(select), self._open(measures=True, rounds=rounds)
+        context = _context(project, progress, device, machine, cards, wait, verbose)
+        return bench(context, selection, project.settings.rounds, list_only=list_only)
+
+    def run(
+        self,
+        revisions: str | Sequence[str] = (),
+        *,
+        select: str | None = None,
+        threshold: float | str | None = None,
+        min_delta_us: float | None = None,
+        force: bool = False,
+        retry_failed: bool = False,
+        rounds: int | None = None,
+        shard: str | None = None,
+        ray: str | None = None,
+        ray_label: str | Sequence[str] = (),
+        device: str | None = None,
+        machine: str | None = None,
+        cards: int | None = None,
+        wait: float | None = None,
+        verbose: bool = False,
+        progress: ProgressCallback = ignore,
+    ) -> "RunResult":
+        """Measures and stores commits or ranges `A..B`; by default, those since the last one measured."""
+        from perf_history.fleet.local import HostFleet
+        from perf_history.fleet.shard import Shard
+        from perf_history.measure.context import DeviceOptions
+        from perf_history.workflows.run import RunRequest, run
+
+        share = Shard() if shard is None else Shard.parse(shard)
+        if ray is None and ray_label:
+            raise UserError("--ray-label chooses among a cluster's nodes; name the cluster with --ray.")
+        if ray is not None and cards:
+            raise UserError(
+                "--cards counts this host's cards. With --ray, the cluster's resources say which there are."
+            )
+        project = self._open(measures=True, threshold=threshold, min_delta_us=min_delta_us, rounds=rounds)
+        request = RunRequest(_listed(revisions), Selection(select), force, retry_failed, share, progress)
+        if ray is None:
+            with HostFleet(_context(project, progress, device, machine, cards, wait, verbose)) as fleet:
+                return run(fleet, project, request)
+        from perf_history.fleet.ray_cluster import ray_fleet
+
+        options = DeviceOptions(device, machine, None, wait, verbose)
+        with ray_fleet(project, ray, _listed(ray_label), options, progress) as cluster:
+            return run(cluster, project, request)
+
+    def gate(
+        self,
+        base: str | None = None,
+        head: str | None = None,
+        *,
+        select: str | None = None,
+        threshold: float | str | None = None,
+        min_delta_us: float | None = None,
+        budget: float | None = None,
+        strict: bool = False,
+        fail_on: str | Sequence[str] = (),
+        accept_from: AnyPath | None = None,
+        self_test: bool = False,
+        device: str | None = None,
+        machine: str | None = None,
+        cards: int | None = None,
+        wait: float | None = None,
+        verbose: bool = False,
+        progress: ProgressCallback = ignore,
+    ) -> "ComparisonResult":
+        """Measures `head`, or the working tree, against its merge base with `base`."""
+        from perf_history.workflows import gate
+        from perf_history.workflows import self_test as against_itself
+
+        if self_test and head:
+            raise UserError("--self-test measures one commit against itself; name one commit, or none for HEAD.")
+        if not self_test and not base:
+            raise UserError("Name the branch that the change is for, as in `perf-history gate main`.")
+        request = gate.GateRequest(
+            base=base or "HEAD",
+            head=head,
+            selection=Selection(select),
+            options=Options.checked(threshold=threshold, min_delta_us=min_delta_us, budget=budget, fail_on=fail_on),
+            strict=strict,
+            pull_request_text=read_text(Path(accept_from), _MAX_TEXT_BYTES) if accept_from else "",
+        )
+        project = self._open(measures=True)
+        context = _context(project, progress, device, machine, cards, wait, verbose)
+        return (against_itself.self_test if self_test else gate.gate)(project, context, request)
+
+    def compare(
+        self,
+        a: AnyPath,
+        b: AnyPath | None = None,
+        *,
+        select: str | None = None,
+        threshold: float | str | None = None,
+        min_delta_us: float | None = None,
+        strict: bool = False,
+        fail_on: str | Sequence[str] = (),
+        machine: str | Sequence[str] | None = None,
+        env: str | Sequence[str] | None = None,
+        device: str | None = None,
+        encoding: str | None = None,
+    ) -> "ComparisonResult":
+        """Judges `b` against `a`, each a stored commit or a result file. It measures nothing."""
+        from perf_history.workflows.compare import CompareRequest, compare
+
+        if b is None and 2 not in (len(_listed(machine)), len(_listed(env))):
+            raise UserError("Name two commits or files, or one commit and two machines: --machine A --machine B.")
+        request = CompareRequest(
+            base=os.fspath(a),
+            head=os.fspath(b or a),
+            machines=_listed(machine),
+            envs=_listed(env),
+            device=device,
+            selection=Selection(select),
+            options=Options.checked(threshold=threshold, min_delta_us=min_delta_us, fail_on=fail_on),
+            encoding=encoding,
+            strict=strict,
+        )
+        # Two files need neither a store nor a configuration.
+        return compare(self._open(needs_store=not (Path(a).is_file() and Path(b or a).is_file())), request)
+
+    def bisect(
+        self,
+        good: str,
+        bad: str,
+        *,
+        select: str | None = None,
+        threshold: float | str | None = None,
+        min_delta_us: float | None = None,
+        budget: float | None = None,
+        device: str | None = None,
+        machine: str | None = None,
+        cards: int | None = None,
+        wait: float | None = None,
+        verbose: bool = False,
+        progress: ProgressCallback = ignore,
+    ) -> "BisectResult":
+        """Finds the commit between the two at which a case changed."""
+        from perf_history.workflows.bisect import bisect
+
+        project = self._open(measures=True, threshold=threshold, min_delta_us=min_delta_us, budget=budget)
+        return bisect(
+            project, _context(project, progress, device, machine, cards, wait, verbose), good, bad, Selection(select)
+        )
+
+    def alerts(
+        self,
+        *,
+        select: str | None = None,
+        threshold: float | str | None = None,
+        min_delta_us: float | None = None,
+        machine: str | None = None,
+        check: bool = False,
+    ) -> "AlertsResult":
+        """The changes in the history, in any state, newest first."""
+        from perf_history.workflows.alerts import alerts
+
+        return alerts(
+            self._open(threshold=threshold, min_delta_us=min_delta_us), Selection(select), machine, check=check
+        )
+
+    def report(
+        self,
+        out: AnyPath | None = None,
+        *,
+        select: str | None = None,
+        threshold: float | str | None = None,
+        min_delta_us: float | None = None,
+        machine: str | None = None,
+    ) -> "ReportResult":
+        """Builds the site in `out`, or in .perf-history/site beside the configuration."""
+        from perf_history.workflows.report import report
+
+        options = Options.checked(threshold=threshold, min_delta_us=min_delta_us)
+        return report(self._open(), Selection(select), machine, options, None if out is None else Path(out))
+
+    def history(self, *, select: str | None = None, machine: str | None = None) -> pd.DataFrame:
+        """A row for each series and commit of the branch, oldest first, with a column for each parameter.
+
+        perf-triage.toml is applied, and the values are those that `compare` and the site show.
+        """
+        from perf_history.workflows.history import history_frame
+
+        return history_frame(self._open(), Selection(select), machine)
+
+    def figure(self, benchmark: str, select: str | None = None, *, machine: str | None = None) -> Any:
+        """A Plotly figure of one benchmark's trend, with a line for each case."""
+        from perf_history.report.figure import trend_figure
+        from perf_history.workflows.history import benchmark_points
+
+        return trend_figure(benchmark_points(self.history(select=select, machine=machine), benchmark))
+
+    def _open(self, *, measures: bool = False, needs_store: bool = True, **options: Any) -> Workspace:
+        project = Workspace.open(
+            self._config, self._store, measures=measures, needs_store=needs_store, start=self._start
+        )
+        return project.with_options(Options.checked(**options))
+
+
+def _context(project: Workspace, progress: ProgressCallback, *options: Any) -> "MeasureContext":
+    from perf_history.measure.context import DeviceOptions, MeasureContext
+
+    return MeasureContext.open(project.settings, project.repository(), DeviceOptions(*options), progress)
+
+
+def _listed(given: str | Sequence[str] | None) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())

@@ -1,0 +1,117 @@
+"""Where and how one command measures."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from perf_history.measure import naming
+from perf_history.measure.checkout.build import BuildError
+from perf_history.measure.checkout.code import CHECKOUT_NAME, prepare_code
+from perf_history.measure.devices import DEVICE_VARIABLE, open_device
+from perf_history.measure.devices.base import Device
+from perf_history.measure.devices.pool import Cards, given_cards
+from perf_history.measure.devices.stand_in import refuse_stand_in
+from perf_history.measure.processes.scratch import Scratch, open_scratch
+from perf_history.measure.processes.workers import WorkerPool
+from perf_history.measure.session import Session
+from perf_history.measure.suites.catalog import Catalog
+from perf_history.settings import Settings
+from perf_history.system.errors import UserError
+from perf_history.system.fields import Fields
+from perf_history.system.git import Repository
+from perf_history.system.progress import ProgressCallback, ignore
+
+
+@dataclass(frozen=True)
+class DeviceOptions:
+    device: str | None = None
+    machine: str | None = None
+    cards: int | None = None
+    wait: float | None = None
+    verbose: bool = False
+
+    def __post_init__(self) -> None:
+        fields = Fields(vars(self))
+        fields.value("cards", int, "a whole number")
+        fields.positive("cards")
+        fields.number("wait")
+
+
+@dataclass(frozen=True)
+class MeasureContext:
+    """What all sessions of one command share."""
+
+    settings: Settings
+    repository: Repository
+    device: Device
+    machine: str
+    show_output: bool = False
+    progress: ProgressCallback = ignore
+    cards: Cards | None = None  # those to choose from, until `device` is the one that is held
+
+    @property
+    def env(self) -> str:
+        return naming.measured_environment(self.settings)
+
+    @classmethod
+    def open(
+        cls, settings: Settings, repository: Repository, options: DeviceOptions, progress: ProgressCallback = ignore
+    ) -> "MeasureContext":
+        device = open_device(options.device)
+        refuse_stand_in(device, settings.store, settings.results_dir)
+        naming.note_unused_matrix(settings)
+        cards = Cards(given_cards(device, options.cards), options.wait)
+        machine = naming.machine_name(device, options.machine)
+        return cls(settings, repository, device, machine, options.verbose, progress, cards)
+
+    @contextmanager
+    def holding_card(self, *, for_timing: bool = True) -> Iterator["MeasureContext"]:
+        """Gives the context of one card. All its sessions run on that card."""
+        with (self.cards or Cards([self.device])).claim(for_timing=for_timing) as card:
+            yield replace(self, device=card, cards=None)
+
+    @contextmanager
+    def session(self, commit: str | None, *, own_suite: bool = False) -> Iterator[Session]:
+        """Imports `commit`, or the working tree for None. The suite is the working tree's unless `own_suite`."""
+        if not own_suite and not (self.settings.benchmark_dir / "__init__.py").is_file():
+            raise UserError(f"{self.settings.benchmark_dir} has no __init__.py. Is `benchmark_dir` right?")
+        with ExitStack() as stack:
+            scratch = stack.enter_context(open_scratch())
+            suite_folder = self.settings.benchmark_dir
+            if own_suite:
+                suite_folder = scratch.folder / CHECKOUT_NAME / suite_folder.relative_to(self.repository.root)
+            pool: WorkerPool | None
+            try:
+                pool = stack.enter_context(closing(self._start_pool(commit, suite_folder, scratch)))
+                catalog = replace(pool.discover(), folder=self.settings.benchmark_dir)
+            except BuildError as error:
+                pool, catalog = None, Catalog(problems={"": f"the build failed: {error}"})
+            except UserError as error:
+                # git, for one, may say no more than that it could not write a file.
+                if scratch.is_full():
+                    raise UserError(
+                        f"The disk is full at {scratch.folder.parent}. Make room or set TMPDIR. {error}"
+                    ) from None
+                raise
+            yield Session(
+                pool, catalog, suite_folder, scratch, self.device, self.settings.benchmark_timeout, self.progress
+            )
+
+    def _start_pool(self, commit: str | None, suite_folder: Path, scratch: Scratch) -> WorkerPool:
+        variables = {
+            **self.device.environment(),
+            **naming.matrix_variables(self.settings),
+            DEVICE_VARIABLE: self.device.kind,
+            "ASV_ENV_NAME": self.env,
+            "ASV_ENV_TYPE": naming.ENVIRONMENT_TYPE,
+        }
+        code = prepare_code(self.settings, self.repository, commit, scratch.folder, scratch)
+        return WorkerPool(
+            code,
+            suite_folder,
+            scratch,
+            variables,
+            always_spawn=self.settings.always_spawn or not self.device.can_fork,
+            show_output=self.show_output,
+        )

@@ -1,0 +1,92 @@
+"""Says what else changed where a value did."""
+
+import json
+import math
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from perf_history.model.measurement import Measurement
+
+Cause = Literal["method", "benchmark", "toolchain", "kernel", "host", "unknown"]
+
+# The first that differs is the cause: a new way of measuring hides all else, and a new compiler writes a new kernel.
+CAUSE_OF_COLUMN: dict[str, Cause] = {
+    "machine": "host",
+    "method": "method",
+    "benchmark_version": "benchmark",
+    "toolchain": "toolchain",
+    "kernel_hash": "kernel",
+    "host": "host",
+}
+# Across these, two values do not measure the same thing.
+INCOMPARABLE: tuple[Cause, ...] = ("benchmark", "method")
+_SENTENCES = {
+    "machine": "measured on different machines",
+    "method": "the timing method changed from {old} to {new}",
+    "benchmark": "the benchmark itself changed, so the code may be as fast as before",
+    "kernel": "the generated kernel changed",
+}
+
+
+@dataclass(frozen=True)
+class Difference:
+    cause: Cause
+    subject: str  # the tool's name for a toolchain, "machine" for another model of device, and else the cause again
+    old: str
+    new: str
+
+    def __str__(self) -> str:
+        sentence = None if self.cause == "toolchain" else _SENTENCES.get(self.subject)
+        return (sentence or "{subject} changed from {old} to {new}").format(**vars(self))
+
+
+def differences(base: Measurement, head: Measurement, passing_hosts: Container[str] = ()) -> tuple[Difference, ...]:
+    """Likeliest cause first. `passing_hosts` are the names that explain nothing, because every run gets a new one."""
+    old_runs, new_runs = base.parts or [base], head.parts or [head]
+    found: list[Difference] = []
+    for column, cause in CAUSE_OF_COLUMN.items():
+        old, new = ([text for run in runs if (text := getattr(run, column))] for runs in (old_runs, new_runs))
+        if not old or not new or old[0] == new[0]:
+            continue
+        if old[-1] == new[-1] and _shows_in_last_runs(old_runs, new_runs):
+            continue  # measured again under one setup, the change is still there
+        if cause == "toolchain":
+            found += changed_tools(old[0], new[0])
+        elif column != "host" or new[0] not in passing_hosts:
+            found.append(Difference(cause, column if column == "machine" else cause, old[0], new[0]))
+    return tuple(found)
+
+
+def cause_of(found: Sequence[Difference]) -> Cause:
+    return found[0].cause if found else "unknown"
+
+
+def explained(found: Iterable[Difference]) -> str:
+    return "; ".join(dict.fromkeys(map(str, found))) or "nothing recorded with the measurements changed"
+
+
+def changed_tools(old_toolchain: str, new_toolchain: str) -> list[Difference]:
+    old, new = _versions_in(old_toolchain), _versions_in(new_toolchain)
+    return [
+        Difference("toolchain", tool, old[tool], new[tool]) for tool in old if new.get(tool, old[tool]) != old[tool]
+    ]
+
+
+def _versions_in(toolchain: str) -> dict[str, str]:
+    """Earlier releases imported cells that are not JSON."""
+    try:
+        versions = json.loads(toolchain)
+    except (ValueError, RecursionError):
+        versions = None
+    if not isinstance(versions, dict):
+        return {"toolchain": toolchain}
+    return {tool: str(version) for tool, version in versions.items() if version is not None}
+
+
+def _shows_in_last_runs(old: Sequence[Measurement], new: Sequence[Measurement]) -> bool:
+    first, last = (
+        math.nan if a.value is None or b.value is None else b.value - a.value
+        for a, b in ((old[0], new[0]), (old[-1], new[-1]))
+    )
+    return last * math.copysign(1, first) > abs(first) / 2

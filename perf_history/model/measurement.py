@@ -1,0 +1,144 @@
+"""One case, measured. The same record goes from the measuring process to the store, and from there to the analysis."""
+
+import statistics
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from datetime import UTC, datetime
+from typing import Any, Literal, get_type_hints
+
+from perf_history.model.case import CaseId
+from perf_history.model.metrics import METRIC_COLUMNS
+
+Status = Literal["ok", "failed", "wrong", "skipped"]
+Origin = Literal["run", "gate", "bisect", "import"]
+
+BROKEN = ("failed", "wrong")
+SERIES_COLUMNS = ["machine", "env", "benchmark", "params"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measurement:
+    """One round, one run's rounds, or one commit's runs. A new field is a new column of the store.
+
+    None means that something is not known, which never counts as a difference.
+    """
+
+    run_id: str = ""
+    origin: Origin = "run"
+    commit: str = ""
+    commit_date: datetime | None = None
+    commit_subject: str | None = None
+    measured_at: datetime | None = None
+
+    machine: str = ""
+    env: str = ""
+    benchmark: str = ""
+    params: str = "{}"  # as `encode_params` writes it
+
+    status: Status = "ok"
+    reason: str | None = None  # why the status is not `ok`
+    unit: str = ""  # "seconds" for every time
+    value: float | None = None  # see `typical`; None unless the status is `ok`
+    samples: list[list[float]] | None = None  # by round
+    calls_per_sample: int | None = None
+
+    bytes_moved: float | None = None
+    flops: float | None = None
+    ceiling_gbs: float | None = None  # the copy bandwidth of the same card in the same run
+    ceiling_tflops: float | None = None  # likewise its matrix rate; only where the case declares `flops`
+    metrics: Mapping[str, float] = field(default_factory=dict)  # by column: the store has one for each of `METRICS`
+
+    benchmark_version: str | None = None
+    method: str | None = None  # how it was timed
+    kernel_hash: str | None = None  # names the generated source in the store
+    toolchain: str | None = None  # JSON object: tool -> version
+    host: str | None = None
+    card: str | None = None  # which of the host's cards; None on a CPU
+    conditions: str | None = None  # JSON object: clocks, other processes on the card
+    disturbance: str | None = None  # why the value is in doubt: the card was busy or throttling
+    # True when this run left no case of the suite unmeasured at this commit, so that an absent case has vanished.
+    full_suite: bool = False
+    # The run's oldest commit that was not stored yet, where commits ended out of order: the next run looks from there.
+    planned_from: str | None = None
+    # JSON object {"kernel", "operation", "params"}: the case's name and fixed parameters in TileKernels-style JSONL.
+    jsonl_identity: str | None = None
+
+    # These two are no columns.
+    kernel_source: str | None = field(default=None, repr=False)
+    parts: Sequence["Measurement"] = field(default=(), repr=False)  # what `combined` made it of, oldest first
+
+    @classmethod
+    def of_round(cls, samples: list[float], **known: Any) -> "Measurement":
+        return cls(samples=[samples], value=typical(samples), **known)
+
+    @classmethod
+    def from_columns(cls, row: Mapping[str, Any]) -> "Measurement":
+        known = {name: value for name, value in row.items() if value is not None and name in COLUMN_TYPES}
+        metrics = {name: known.pop(name) for name in METRIC_COLUMNS if name in known}
+        return cls(**known, metrics=metrics)
+
+    def columns(self) -> dict[str, Any]:
+        return {name: getattr(self, name, self.metrics.get(name)) for name in COLUMN_TYPES}
+
+    @property
+    def case(self) -> CaseId:
+        return CaseId(self.benchmark, self.params)
+
+    @property
+    def round_values(self) -> list[float]:
+        """Also of the rounds that came before a failure."""
+        if self.parts:
+            return [value for part in self.parts for value in part.round_values]
+        if self.samples is not None and len(self.samples) > 1:
+            return [typical(samples) for samples in self.samples if len(samples)]
+        return [] if self.value is None else [self.value]
+
+    def readings(self, metric_column: str) -> list[float]:
+        return [part.metrics[metric_column] for part in self.parts or [self] if metric_column in part.metrics]
+
+
+def typical(values: Sequence[float]) -> float:
+    """The one estimator: a round's value from its samples, a run's from its rounds, and a commit's from its runs."""
+    return float(statistics.median(values))
+
+
+def combined(parts: Sequence[Measurement]) -> Measurement:
+    """The last part says how it ended, and of every other fact the newest that is known holds."""
+    last = parts[-1]
+    known = {name: value for part in parts for name, value in vars(part).items() if value is not None}
+    readings = {name: [part.metrics[name] for part in parts if name in part.metrics] for name in METRIC_COLUMNS}
+    is_ok = last.status == "ok"
+    known |= {
+        "reason": last.reason,
+        "value": typical([part.value for part in parts if part.value is not None]) if is_ok else None,
+        "samples": [samples for part in parts if part.samples is not None for samples in part.samples]
+        if is_ok
+        else None,
+        "metrics": {name: typical(values) for name, values in readings.items() if values},
+        "parts": tuple(parts),
+    }
+    # Another user of the card can starve a case of memory or time, but cannot make it wrong.
+    if last.status not in ("ok", "failed"):
+        known["disturbance"] = None
+    return Measurement(**known)
+
+
+def new_run_id() -> str:
+    """Unique across machines, and sorts by time."""
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:8]}"
+
+
+def kernel_sources(measurements: Iterable[Measurement]) -> dict[str, str]:
+    return {one.kernel_hash: one.kernel_source for one in measurements if one.kernel_hash and one.kernel_source}
+
+
+def _column_types() -> dict[str, Any]:
+    hints = get_type_hints(Measurement)
+    types: dict[str, Any] = {}
+    for name in (one.name for one in fields(Measurement) if one.repr):
+        types |= dict.fromkeys(METRIC_COLUMNS, float) if name == "metrics" else {name: hints[name]}
+    return types
+
+
+COLUMN_TYPES = _column_types()

@@ -1,0 +1,1 @@
+"""What commands give back: the same object for the command line and for the Python API."""

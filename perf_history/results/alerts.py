@@ -1,0 +1,106 @@
+"""The results of `alerts` and `report`."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from perf_history.analysis.history.alerts import Alert
+from perf_history.analysis.history.changes import Change
+from perf_history.project.history import Analysis
+from perf_history.report.alerts import wording
+from perf_history.report.alerts.markdown import alerts_markdown
+from perf_history.report.alerts.terminal import format_alert
+from perf_history.results.base import Result
+from perf_history.system.errors import ExitCode
+from perf_history.system.text import count
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class AlertsResult(Analysis, Result):
+    check: bool = False
+
+    @property
+    def exit_code(self) -> ExitCode:
+        if self.problems:
+            return ExitCode.INCOMPLETE
+        return ExitCode.REGRESSION if self.check and any(alert.fails_check for alert in self.alerts) else ExitCode.OK
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "alerts": list(map(alert_json, self.alerts)),
+            "series": len(self.history.series),
+            "commits": len(self.history.positions_of(self.history.series)),
+            "problems": list(self.problems),
+            "warnings": list(self.warnings),
+        }
+
+    def to_markdown(self) -> str:
+        return alerts_markdown(self.alerts)
+
+    def __str__(self) -> str:
+        return "\n".join([*(format_alert(alert) for alert in self.alerts[::-1] if alert.is_active), self._headline()])
+
+    def overview(self, show_all: bool = True) -> str:
+        alerts, history = self.alerts, self.history
+        if not history.series:
+            return "No measurements yet. `perf-history run` makes some, and `perf-history import` reads others'."
+        hint = "" if show_all or all(alert.is_active for alert in alerts) else " --all shows the settled ones."
+        commits = count(len(history.positions_of(history.series)), "commit")
+        return f"{wording.tally(alerts)} in {len(history.series):,} series over {commits}.{hint}"
+
+    _headline = overview
+
+    def _records(self) -> list[dict[str, Any]]:
+        shared = ("id", "commit", "previous_commit", "subject", "direction")
+        return [
+            {name: alert[name] for name in shared} | case
+            for alert in map(alert_json, self.alerts)
+            for case in alert["cases"]
+        ]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ReportResult(AlertsResult):
+    path: Path  # of the site's index.html
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"path": str(self.path), **super().to_dict()}
+
+    def __str__(self) -> str:
+        return f"{self._headline()}\n{self.path}"
+
+
+def alert_json(alert: Alert) -> dict[str, Any]:
+    return {
+        "id": alert.id,
+        "commit": alert.commit,
+        "previous_commit": alert.previous_commit,
+        "subject": alert.subject,
+        "commits_in_range": alert.commit_count,
+        "direction": alert.direction,
+        "state": alert.state,
+        "cause": alert.cause,
+        "explanation": wording.explanation(alert),
+        "differences": list(map(asdict, alert.differences)),
+        "gradual": alert.gradual,
+        "ratio": alert.ratio,
+        "bisect": wording.bisect_command(alert),
+        "cases": list(map(_case_json, alert.cases)),
+    }
+
+
+def _case_json(case: Change) -> dict[str, Any]:
+    return {
+        "benchmark": case.key.benchmark,
+        "params": case.case.decoded_params(),
+        "machine": case.key.machine,
+        "env": case.key.env,
+        "unit": case.series.unit,
+        "before": case.before,
+        "after": case.after,
+        "ratio": case.ratio,
+        "state": case.state,
+        "cause": case.cause,
+        "reason": case.reason,
+        "accepted_because": case.accepted_because,
+    }

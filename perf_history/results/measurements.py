@@ -1,0 +1,87 @@
+"""The results of `bench` and `run`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from perf_history.analysis.ceilings import ceiling_shares
+from perf_history.analysis.history.alerts import Alert
+from perf_history.model.case import CaseId
+from perf_history.model.measurement import BROKEN, Measurement
+from perf_history.model.metrics import BANDWIDTH, COMPUTE, METRIC_COLUMNS, RATES
+from perf_history.report.alerts.terminal import format_alert
+from perf_history.report.measurements import format_measurements
+from perf_history.results.alerts import alert_json
+from perf_history.results.base import Result
+from perf_history.system.errors import ExitCode
+from perf_history.system.text import count, printable
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class _Measured(Result):
+    machine: str
+    rows: Sequence[Measurement]
+    problems: Sequence[str]
+
+    @property
+    def exit_code(self) -> ExitCode:
+        return ExitCode.INCOMPLETE if self.problems or any(row.status in BROKEN for row in self.rows) else ExitCode.OK
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class BenchResult(_Measured):
+    listed: Sequence[CaseId] = ()  # where nothing was to be timed
+
+    def to_dict(self) -> dict[str, Any]:
+        named = [{"benchmark": case.benchmark, "params": case.decoded_params()} for case in self.listed]
+        return {
+            "machine": self.machine,
+            "cases": [*named, *map(measurement_json, self.rows)],
+            "problems": list(self.problems),
+        }
+
+    def __str__(self) -> str:
+        return format_measurements(self.rows) if self.rows else "\n".join(printable(str(case)) for case in self.listed)
+
+    def _headline(self) -> str:
+        return self.machine
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class RunResult(_Measured):
+    new_alerts: Sequence[Alert]
+
+    @property
+    def commits(self) -> list[str]:
+        return list(dict.fromkeys(row.commit for row in self.rows))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "machine": self.machine,
+            "commits": self.commits,
+            "cases": [{"commit": row.commit, **measurement_json(row)} for row in self.rows],
+            "alerts": list(map(alert_json, self.new_alerts)),
+            "problems": list(self.problems),
+        }
+
+    def __str__(self) -> str:
+        summary = f"Measured {count(len(self.commits), 'commit')}" if self.rows else "Nothing new to measure"
+        return "\n".join([f"{summary} on {printable(self.machine)}.", *map(format_alert, self.new_alerts[::-1])])
+
+
+def measurement_json(row: Measurement) -> dict[str, Any]:
+    columns = row.columns()
+    shares = ceiling_shares(columns)
+    of_copy, of_matrix = (None if math.isnan(share) else share for share in shares.of_each.tolist())
+    return {
+        "benchmark": row.benchmark,
+        "params": row.case.decoded_params(),
+        **{name: columns[name] for name in ("status", "reason", "value", "unit")},
+        BANDWIDTH.name: BANDWIDTH.if_known(columns),
+        "share_of_ceiling": of_copy,
+        COMPUTE.name: COMPUTE.if_known(columns),
+        "share_of_matrix_ceiling": of_matrix,
+        "limit": None if math.isnan(shares.tighter) else RATES[shares.limit].limit,
+        **{name: columns[name] for name in (*METRIC_COLUMNS, "kernel_hash", "card", "disturbance")},
+    }
