@@ -20,6 +20,8 @@ WEIGHT_GRADIENT_TOLERANCE = 1e-2
 HIDDEN_SIZES = (2048, 2560, 3072, 4096, 6144, 7168)
 # Launch cost shows at 1 and 32 tokens.
 TOKEN_COUNTS = (1, 32, 512, 8001)
+# The second is what `engram_gate_bwd` emits on an H100 or H200, at every one of these hidden sizes.
+PARTIAL_COUNTS = (30, 66)
 CPU_HIDDEN = {"hidden": (2048, 4096)}
 CPU_GRID = {**CPU_HIDDEN, "num_tokens": (32, 512)}
 
@@ -85,8 +87,8 @@ class EngramGateBwd(OperatorSuite):
 
 class EngramGradWReduce(OperatorSuite):
     operator = "engram_grad_w_reduce"
-    axes = {"hidden": HIDDEN_SIZES, "num_partials": (30,)}
-    device_axes = {"cpu": CPU_HIDDEN}
+    axes = {"hidden": HIDDEN_SIZES, "num_partials": PARTIAL_COUNTS}
+    device_axes = {"cpu": {**CPU_HIDDEN, "num_partials": PARTIAL_COUNTS[:1]}}
     jsonl = {"kernel": operator, "operation": "fwd", "params": {}}
 
     def case(self, hidden: int, num_partials: int) -> Case:

@@ -1,4 +1,4 @@
-"""RWKV-6 WKV in bf16, over the model's width and the batch: long sequences, their backward, and one decoding step."""
+"""RWKV-6 WKV in bf16, over the model's width, the batch and the length: both passes, and one decoding step."""
 
 import torch
 from torch import Tensor
@@ -16,8 +16,10 @@ LOWEST_W, HIGHEST_W = -8.0, 4.0
 TOLERANCE = 1e-2
 
 HIDDEN_SIZES = (2048, 4096)
-SEQUENCE_AXES = {"hidden": HIDDEN_SIZES, "batch": (1, 8), "length": (4096,)}
-CPU_SEQUENCE_AXES = {"hidden": (2048,), "batch": (1,), "length": (128,)}
+# The other operators' token counts, and a usual context for training. One token is a step, which has its own suite.
+LENGTHS = (32, 512, 4096, 8001)
+SEQUENCE_AXES = {"hidden": HIDDEN_SIZES, "batch": (1, 8), "length": LENGTHS}
+CPU_SEQUENCE_AXES = {"hidden": (2048,), "batch": (1,), "length": (32, 128)}
 JSONL_PARAMS = {"head_size": HEAD_SIZE}
 
 

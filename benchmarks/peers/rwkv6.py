@@ -13,13 +13,15 @@ from asv_bench.common import size_of
 from asv_bench.rwkv6 import HEAD_SIZE, Rwkv6WkvFwd, Rwkv6WkvStep, forward_flops, random_states, wkv_inputs
 from benchmarks.peers.comparison import Calls, Comparison
 
+LENGTH = 4096
 Peer = Callable[..., tuple[Tensor, Tensor]]
 
 
 def comparisons(device: str) -> Iterator[Comparison]:
     axes = {**Rwkv6WkvFwd.axes, **Rwkv6WkvFwd.device_axes.get(device, {})}
-    # One width: fla-core compiles and tunes for minutes at each.
-    for hidden, batch, length in product(axes["hidden"][:1], axes["batch"], axes["length"]):
+    # One width and one length: fla-core compiles and tunes for minutes at each.
+    hidden, length = axes["hidden"][0], min(max(axes["length"]), LENGTH)
+    for batch in axes["batch"]:
         name = f"{batch} x {length} x {hidden}"
         yield Comparison("rwkv6_wkv", name, partial(forward, hidden, batch, length, device))
         yield Comparison("rwkv6_wkv, forward and backward", name, partial(training, hidden, batch, length, device))
