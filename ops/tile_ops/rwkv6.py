@@ -2,6 +2,8 @@
 
 import functools
 from collections.abc import Callable
+from operator import is_, itemgetter
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,6 +15,7 @@ from tile_ops_kernels.rwkv6_plan import Call, Plan
 
 WKV = Operator("rwkv6")
 Tensors = dict[str, Tensor]
+Planner = Callable[[Call, int], Plan]
 
 
 def rwkv6_wkv_bwd(
@@ -50,9 +53,10 @@ def run_forward(
     call: Call, r: Tensor, k: Tensor, v: Tensor, w: Tensor, u: Tensor, states: Tensor | None, indices: Tensor | None
 ) -> list[Tensor]:
     """Return the output, and the final states if the call asks for them. The tensors may have any layout."""
-    kernels, tensors = WKV.on(r.device), _name_inputs(r, k, v, w, u, states, indices)
+    device = r.device
+    kernels, tensors = WKV.on(device), _name_inputs(r, k, v, w, u, states, indices)
     if r.numel():
-        _follow(kernels, kernels.schedule.plan_forward, call, tensors)
+        _follow(kernels, kernels.schedule.plan_forward, call, device, tensors)
     else:
         tensors["output"] = r.new_empty(r.shape, dtype=OUTPUT_DTYPES[r.dtype])
         tensors["final_state"] = _first_states(call, r, tensors.get("initial_state"), tensors.get("state_map"))
@@ -77,12 +81,13 @@ def run_backward(
     indices: Tensor | None,
 ) -> list[Tensor]:
     """Return the gradients of `r`, `k`, `v`, `w` and `u`, then that of `states` if there are any."""
-    kernels, tensors = WKV.on(r.device), _name_inputs(r, k, v, w, u, states, indices)
+    device = r.device
+    kernels, tensors = WKV.on(device), _name_inputs(r, k, v, w, u, states, indices)
     tensors["grad_out"] = by_token(grad_out, 2)
     if grad_state is not None:
         tensors["grad_state"] = addressable(by_token(grad_state, 3))
     if r.numel():
-        _follow(kernels, kernels.schedule.plan_backward, call, tensors)
+        _follow(kernels, kernels.schedule.plan_backward, call, device, tensors)
         gradients = [tensors[name] for name in ("grad_r", "grad_k", "grad_v", "grad_w")]
         if r.ndim != 3:
             gradients = [gradient.view(r.shape) for gradient in gradients]
@@ -116,27 +121,39 @@ def _name_inputs(
     return tensors
 
 
-def _follow(kernels: DeviceKernels, planner: Callable[[Call, int], Plan], call: Call, tensors: Tensors) -> None:
+def _follow(kernels: DeviceKernels, planner: Planner, call: Call, device: torch.device, tensors: Tensors) -> None:
     """Launch the call's kernels, and add what they write to `tensors`."""
-    device = tensors["r"].device
-    plan, absent = _plan(planner, call, kernels.cores, device)
-    tensors.update(absent)
-    for name, (shape, dtype) in plan.created.items():
-        tensors[name] = torch.empty(shape, dtype=getattr(torch, dtype), device=device)
-    for constants, rows, reads, writes in plan.launches:
-        chosen, readable = kernels.reading(*[tensors[name] for name in rows])
-        # What had to be copied for one launch serves the next.
-        tensors.update(zip(rows, readable, strict=True))
-        chosen.specialize(*constants).launch(*readable, *[tensors[name] for name in reads + writes])
+    absent, created, launches = _prepare(planner, call, kernels.cores, device)
+    tensors |= absent
+    for name, shape, dtype in created:
+        tensors[name] = torch.empty(size=shape, dtype=dtype, device=device)
+    for launch, pick_rows, pick_others in launches:
+        rows = pick_rows(tensors)
+        chosen, readable = kernels.reading(*rows)
+        if not all(map(is_, readable, rows)):
+            # What had to be copied for one launch serves the next.
+            tensors.update(zip(launch.rows, readable, strict=True))
+        chosen.specialize(*launch.constants).launch(*readable, *pick_others(tensors))
 
 
 @functools.lru_cache(maxsize=1024)
-def _plan(planner: Callable[[Call, int], Plan], call: Call, cores: int, device: torch.device) -> tuple[Plan, Tensors]:
+def _prepare(planner: Planner, call: Call, cores: int, device: torch.device) -> tuple[Tensors, list[Any], list[Any]]:
+    """A plan in the form that costs the host least: a decoding step takes the card less time than the host."""
     plan = planner(call, cores)
-    return plan, {
+    absent = {
         name: torch.empty(shape, dtype=getattr(torch, dtype), device=device)
         for name, (shape, dtype) in plan.absent.items()
     }
+    created = [(name, shape, getattr(torch, dtype)) for name, (shape, dtype) in plan.created.items()]
+    return (
+        absent,
+        created,
+        [(launch, _picker(launch.rows), _picker(launch.reads + launch.writes)) for launch in plan.launches],
+    )
+
+
+def _picker(names: tuple[str, ...]) -> Callable[[Tensors], tuple[Tensor, ...]]:
+    return itemgetter(*names) if len(names) > 1 else lambda tensors: (tensors[names[0]],)
 
 
 def _first_states(call: Call, r: Tensor, states: Tensor | None, indices: Tensor | None) -> Tensor:

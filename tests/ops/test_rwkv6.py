@@ -15,7 +15,7 @@ pytestmark = pytest.mark.devices("cpu", "cuda")
 # Around a chunk of 16 tokens, a segment of 32 and a span of 64.
 RAGGED_LENGTHS = (1, 2, 15, 17, 33, 63, 64, 65, 130)
 # CUDA cuts a few sequences of this length into three pieces, of which the last is short and ragged.
-CUT_LENGTH = 790
+CUT_LENGTH = 400
 
 
 def check(inputs, head_size=64, **start):

@@ -24,13 +24,13 @@ def assert_offsets_have_64_bits(source):
 @pytest.mark.parametrize(
     ("kernel", "stack_bytes"),
     [
-        # A kernel keeps a few addresses on the stack; its state there would take 128 bytes.
+        # A sweep keeps a few addresses on the stack; its state there would take 128 bytes.
         pytest.param("sweep", 96, marks=pytest.mark.level(1)),
         pytest.param("reverse_sweep", 96, marks=pytest.mark.level(2)),
         pytest.param("summary", 96, marks=pytest.mark.level(2)),
         pytest.param("reverse_summary", 96, marks=pytest.mark.level(2)),
         pytest.param("step", 0, marks=pytest.mark.level(2)),
-        pytest.param("key_gradients", 96, marks=pytest.mark.level(1)),
+        pytest.param("key_gradients", 0, marks=pytest.mark.level(1)),
     ],
 )
 def test_cuda_kernels_compile_for_sm_90a_with_their_tiles_in_registers(kernel, stack_bytes, tmp_path):

@@ -32,7 +32,7 @@ def test_each_tensor_is_given_or_written_once_before_it_is_read(planner):
 
 
 @pytest.mark.parametrize(
-    ("batch", "length", "pieces"), [(1, 4096, 8), (2, 4096, 4), (4, 4096, 1), (8, 4096, 1), (1, 790, 3), (1, 512, 1)]
+    ("batch", "length", "pieces"), [(1, 4096, 8), (2, 4096, 4), (4, 4096, 1), (8, 4096, 1), (1, 400, 3), (1, 300, 1)]
 )
 def test_only_a_few_long_sequences_are_cut(batch, length, pieces):
     assert cuda.count_pieces(call_of(batch, length), H100_CORES) == pieces

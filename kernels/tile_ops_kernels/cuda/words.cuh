@@ -1,3 +1,5 @@
+// Follows vectors.cuh.
+
 // A predicate, not a branch, in which the compiler would work out each address anew. "Relaxed" keeps a load where it
 // is written, far ahead of its use: see vectors.cuh.
 #define LOAD_IF(flag, operands) \
@@ -39,6 +41,14 @@ static __device__ __forceinline__ void store_words_if(Element* start, long long 
   }
 }
 
+template <typename Element>
+static __device__ __forceinline__ void copy_vector_async_if(void* to, const Element* start, long long offset, int exists) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16; }"
+               :
+               : "r"(shared_address(to)), "l"(start + offset), "r"(exists)
+               : "memory");
+}
+
 template <int count>
 static __device__ __forceinline__ void read_shared_words(void* to, const void* from) {
   if constexpr (count == 2) {
@@ -47,6 +57,12 @@ static __device__ __forceinline__ void read_shared_words(void* to, const void* f
 #pragma unroll
     for (int i = 0; i < count / 4; ++i) static_cast<uint4*>(to)[i] = static_cast<const uint4*>(from)[i];
   }
+}
+
+static __device__ __forceinline__ int reread_thread() {
+  int thread;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
+  return thread;
 }
 
 static __device__ __forceinline__ void prefetch_line(const void* address) {

@@ -40,9 +40,24 @@ def store_row(target: Any, offset: Any, exists: Any, registers: Any) -> Any:
     return T.call_extern("handle", function, T.address_of(target), offset, exists, T.address_of(registers[0]))
 
 
+def copy_row_async(to_shared: Any, source: Any, offset: Any, exists: Any) -> Any:
+    """Start copying the 16 bytes at `offset` elements past the global `source`, if there is such a row."""
+    return T.call_extern(
+        "handle", "copy_vector_async_if", T.address_of(to_shared), T.address_of(source), offset, exists
+    )
+
+
 def read_shared_row(words: Any, row: tuple[Any, ...], source: Any) -> Any:
     addresses = T.address_of(words[(*row, 0)]), T.address_of(source)
     return T.call_extern("handle", f"read_shared_words<{words.shape[-1]}>", *addresses)
+
+
+def reread_thread() -> Any:
+    """The thread's index, for the addresses in a loop that has no register to spare.
+
+    The compiler would work them out before the loop and spill them, and streaming loads push spills out of L1.
+    """
+    return T.alloc_var("int32", init=T.call_extern("int32", "reread_thread"))[0]
 
 
 def prefetch_line(source: Any) -> Any:

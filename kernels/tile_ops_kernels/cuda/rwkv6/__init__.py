@@ -33,8 +33,8 @@ KERNELS: dict[str, Callable[..., Any]] = {
 }
 # Two pieces gain less than their summary costs, and each piece reads the summaries of all before it.
 MIN_PIECES, MAX_PIECES = 3, 16
-# A shorter piece saves the card less time than the host needs for one more launch.
-MIN_PIECE_TOKENS = 256
+# A shorter piece saves less time than one more launch takes.
+MIN_PIECE_TOKENS = 128
 
 
 def rwkv6(kernel: str, dtype: str, u_dtype: str, heads: int, head_size: int, *, strided: bool = False) -> Any:

@@ -15,22 +15,16 @@ from typing import Any
 
 import tilelang.language as T
 
-from tile_ops_kernels.cuda.rwkv6.chunks import CHUNK, Prepared, Tiling, Walk, four, key_of, row_stride
+from tile_ops_kernels.cuda.rwkv6.chunks import CHUNK, Prepared, Tiling, Walk, four, key_of, locate, row_stride
 from tile_ops_kernels.cuda.rwkv6.states import CHECKPOINT_KEYS, SEGMENT
 from tile_ops_kernels.cuda.tf32 import multiply_add, operand
 from tile_ops_kernels.cuda.vectors import VECTOR_BYTES, WARP
-from tile_ops_kernels.cuda.words import LINE_BYTES, element, load_row, prefetch_line, store_row, words_in
+from tile_ops_kernels.cuda.words import LINE_BYTES, element, load_row, prefetch_line, reread_thread, store_row, words_in
 from tile_ops_kernels.sizes import element_bytes
 
 
-def own_thread(tiling: Tiling) -> Any:
-    """Counted among the advancing warps."""
-    return T.get_thread_binding() % (tiling.threads // 2)
-
-
-def position(tiling: Tiling, tile: Any, i: Any) -> tuple[Any, Any]:
-    """The key and the value of `state[tile, i]`."""
-    thread = own_thread(tiling)
+def position(thread: Any, tile: Any, i: Any) -> tuple[Any, Any]:
+    """The key and the value of `state[tile, i]`, for a thread that is counted among the advancing warps."""
     return key_of(tile, thread % 4, i % 2), thread // 4 * 2 + i // 2
 
 
@@ -39,28 +33,29 @@ def advance_round(
     tiling: Tiling, prepared: Prepared, state: Any, inputs: tuple[Any, ...], results: Any, walk: Walk, turn: Any
 ) -> None:
     """`inputs` are `r`, `k`, `v` and `w`. `results` are the output and the checkpoints, or `None`."""
-    v, v_dtype = inputs[2], str(inputs[2].dtype)
+    r, k, v, w = inputs
+    v_dtype = str(v.dtype)
     v_words = T.alloc_local((tiling.chunks, 4, words_in(2, v_dtype)), "uint32")
     values, sums = T.alloc_local((4, 2), "float32"), T.alloc_local((2, 4), "float32")
-    token, room = T.alloc_var("int64"), T.alloc_var("int32")
-    thread = own_thread(tiling)
+    thread = reread_thread() % (tiling.threads // 2)
     group, member = thread % WARP // 4, thread % 4
 
-    token = tiling.token(turn, 4 * member)
-    room = tiling.room(token)
+    v_token, v_room = locate(tiling, turn, 4 * member)
     for i in T.unroll(4 * tiling.chunks):
         step = tiling.direction * (i // 4 * CHUNK + i % 4)
-        at = (walk.sequence, token, walk.head * tiling.head_size + thread // 4 * 2)
-        load_row(v_words, (i // 4, i % 4), v[at], step * row_stride(v), step < room)
+        at = (walk.sequence, v_token, walk.head * tiling.head_size + thread // 4 * 2)
+        load_row(v_words, (i // 4, i % 4), v[at], step * row_stride(v), step < v_room)
     tiling.hand_over()
-    _prefetch(tiling, inputs, walk, turn)
+    _prefetch(tiling, (k, w, r) if tiling.has_output else (k, w), walk, turn + 2, thread)
+    _prefetch(tiling, (v,), walk, turn + 1, thread)
 
-    token = tiling.token(turn, 2 * group)
-    room = tiling.room(token)
+    token, room = locate(tiling, turn, 2 * group)
     for chunk in T.unroll(tiling.chunks):
+        # Otherwise the compiler starts on later chunks, and spills registers for that.
+        T.sync_warp()
         if tiling.has_output and tiling.reverse and chunk % (SEGMENT // CHUNK) == 0:
-            segment = tiling.token(turn, 0) // SEGMENT - chunk // (SEGMENT // CHUNK)
-            _store_checkpoint(tiling, results[1], (segment, walk.sequence, walk.head), state)
+            segment = token // SEGMENT - chunk // (SEGMENT // CHUNK)
+            _store_checkpoint(results[1], (segment, walk.sequence, walk.head), state, thread)
         for i in T.unroll(8):
             values[i // 2, i % 2] = element(v_words, (chunk, i // 2), i % 2, v_dtype)
         _take_chunk(tiling, prepared, tiling.first_chunk(turn) + chunk, state, values, sums, thread % WARP)
@@ -72,14 +67,14 @@ def advance_round(
 
 
 @T.macro
-def store_state(tiling: Tiling, target: Any, at: tuple[Any, ...], state: Any) -> None:
+def store_state(target: Any, at: tuple[Any, ...], state: Any, thread: Any) -> None:
     pair = T.alloc_local((2,), "float32")
     for tile in T.unroll(state.shape[0]):
         for side in T.unroll(2):
             for i in T.unroll(2):
                 pair[i] = state[tile, 2 * i + side]
             for i in T.vectorized(2):
-                target[(*at, position(tiling, tile, side)[0], position(tiling, tile, 0)[1] + i)] = pair[i]
+                target[(*at, position(thread, tile, side)[0], position(thread, tile, 0)[1] + i)] = pair[i]
 
 
 @T.macro
@@ -116,23 +111,18 @@ def _take_chunk(tiling: Tiling, prepared: Prepared, chunk: Any, state: Any, valu
 
 
 @T.macro
-def _prefetch(tiling: Tiling, inputs: tuple[Any, ...], walk: Walk, turn: Any) -> None:
-    """Fetch to the L2 cache what is loaded next: `v` of the next round, and `r`, `k` and `w` of the one after."""
-    if tiling.has_output:
-        _prefetch_round(tiling, inputs[0], walk, turn + 2)
-    _prefetch_round(tiling, inputs[1], walk, turn + 2)
-    _prefetch_round(tiling, inputs[3], walk, turn + 2)
-    _prefetch_round(tiling, inputs[2], walk, turn + 1)
+def _prefetch(tiling: Tiling, sources: tuple[Any, ...], walk: Walk, turn: Any, thread: Any) -> None:
+    """Bring a round of tensors that have one dtype to the L2 cache."""
+    lines = max(1, tiling.head_size * element_bytes(str(sources[0].dtype)) // LINE_BYTES)
+    token, room = locate(tiling, turn, thread // lines)
+    at = (walk.sequence, token, walk.head * tiling.head_size + thread % lines * (tiling.head_size // lines))
+    if thread < tiling.round_tokens * lines and turn < walk.end and room > 0:
+        _prefetch_each(sources, at)
 
 
-@T.macro
-def _prefetch_round(tiling: Tiling, source: Any, walk: Walk, turn: Any) -> None:
-    lines = max(1, tiling.head_size * element_bytes(str(source.dtype)) // LINE_BYTES)
-    thread = own_thread(tiling)
-    token = tiling.token(turn, thread // lines)
-    channel = walk.head * tiling.head_size + thread % lines * (tiling.head_size // lines)
-    if thread < tiling.round_tokens * lines and turn < walk.end and token < tiling.length:
-        prefetch_line(source[walk.sequence, token, channel])
+def _prefetch_each(sources: tuple[Any, ...], at: tuple[Any, ...]) -> None:
+    for source in sources:
+        T.evaluate(prefetch_line(source[at]))
 
 
 @T.macro
@@ -146,10 +136,10 @@ def _store_output(output: Any, at: tuple[Any, Any, Any], step: Any, exists: Any,
 
 
 @T.macro
-def _store_checkpoint(tiling: Tiling, checkpoints: Any, at: tuple[Any, ...], state: Any) -> None:
+def _store_checkpoint(checkpoints: Any, at: tuple[Any, ...], state: Any, thread: Any) -> None:
     tiles = VECTOR_BYTES // element_bytes(str(checkpoints.dtype)) // 4
     rounded = T.alloc_local((4 * tiles,), checkpoints.dtype)
-    key, value = position(tiling, 0, 0)
+    key, value = position(thread, 0, 0)
     first = (*at, key // CHECKPOINT_KEYS, value * CHECKPOINT_KEYS)
     for vector in T.unroll(int(state.shape[0]) // tiles):
         tile = vector * tiles

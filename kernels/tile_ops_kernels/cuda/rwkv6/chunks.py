@@ -92,17 +92,6 @@ class Tiling:
     def round_tokens(self) -> int:
         return self.chunks * CHUNK
 
-    def token(self, turn: Any, offset: Any) -> Any:
-        """Tokens past the end leave the state as it is; a reverse sweep begins with them."""
-        if self.reverse:
-            rounds = spans_in(self.length) * (SPAN // self.round_tokens)
-            turn, offset = rounds - 1 - turn, self.round_tokens - 1 - offset
-        return T.cast(turn, "int64") * self.round_tokens + offset
-
-    def room(self, token: Any) -> Any:
-        """In 32 bits, for speed: `token + i` exists if `i` is less, for any `i` within a round of 0."""
-        return T.cast(T.min(self.length - token, SPAN), "int32")
-
     def allocate(self) -> Prepared:
         count, tiles = STAGES * self.chunks, self.head_size // TILE
         return Prepared(
@@ -139,13 +128,28 @@ def piece_bounds(length: Any, piece: Any, pieces: Any, unit: int) -> tuple[Any, 
     return first, end
 
 
+@T.macro
+def locate(tiling: Tiling, turn: Any, offset: Any) -> tuple[Any, Any]:
+    """The token that comes `offset` steps into a turn, and its room: `token + i` exists if `i` is less.
+
+    Tokens past the end leave the state as it is, and a reverse sweep begins with them. The room has 32 bits, for speed.
+    It holds for any `i` within a round of 0.
+    """
+    token, own_round, place, room = T.alloc_var("int64"), *(T.alloc_var("int32") for _ in range(3))
+    own_round = spans_in(tiling.length) * (SPAN // tiling.round_tokens) - 1 - turn if tiling.reverse else turn
+    place = tiling.round_tokens - 1 - offset if tiling.reverse else offset
+    token = T.cast(own_round, "int64") * tiling.round_tokens + place
+    room = T.cast(T.min(tiling.length - token, SPAN), "int32")
+    return token, room
+
+
 def key_of(tile: Any, member: Any, side: Any) -> Any:
     """The key in column `2 * member + side` of a tile."""
     return tile // 4 * BAND + member * RUN + tile % 4 * 2 + side
 
 
 def row_stride(rows: Any) -> Any:
-    return rows.strides[1]
+    return rows.strides[-2]
 
 
 def four(registers: Any) -> list[Any]:

@@ -11,8 +11,8 @@ import tilelang.language as T
 from tile_ops_kernels.cuda import tf32, vectors, words
 from tile_ops_kernels.cuda.rwkv6 import quads, staging
 from tile_ops_kernels.cuda.rwkv6.chunks import CHUNK, TILE, piece_bounds
-from tile_ops_kernels.cuda.rwkv6.quads import LEVELS, Decays, by_key, by_token
-from tile_ops_kernels.cuda.rwkv6.staging import CHUNKS, STAGES, Staged, fetch, store
+from tile_ops_kernels.cuda.rwkv6.quads import by_key, by_token
+from tile_ops_kernels.cuda.rwkv6.staging import CHUNKS, STAGES, Staged, fetch, fill_rest, store
 from tile_ops_kernels.cuda.rwkv6.states import (
     CHECKPOINT_KEYS,
     SEGMENT,
@@ -23,6 +23,7 @@ from tile_ops_kernels.cuda.rwkv6.states import (
 )
 from tile_ops_kernels.cuda.rwkv6.value_sums import Decayed, Sums, multiply_v_dy, own_key, own_value, sum_over_values
 from tile_ops_kernels.cuda.vectors import WARP
+from tile_ops_kernels.cuda.words import reread_thread
 from tile_ops_kernels.rows import input_rows
 from tile_ops_kernels.rwkv6_plan import output_dtype
 
@@ -47,21 +48,29 @@ def key_gradients(dtype: str, u_dtype: str, heads: int, head_size: int, strided:
         count, stage = T.alloc_var("int32"), segment % STAGES
         token, head = T.cast(segment, "int64") * SEGMENT, channel // head_size
         count = tokens_in(segment)
-        fetch(staged.r, stage, sources.r, (sequence, token, channel), count, threads, 0.0)
-        fetch(staged.k, stage, sources.k, (sequence, token, channel), count, threads, 0.0)
-        fetch(staged.w, stage, sources.w, (sequence, token, channel), count, threads, NO_DECAY)
-        fetch(staged.v, stage, sources.v, (sequence, token, head * head_size), count, threads, 0.0)
-        fetch(staged.dy, stage, sources.dy, (sequence, token, head * head_size), count, threads, 0.0)
+        thread = reread_thread()
+        fetch(staged.r, stage, sources.r, (sequence, token, channel), count, thread)
+        fetch(staged.k, stage, sources.k, (sequence, token, channel), count, thread)
+        fetch(staged.w, stage, sources.w, (sequence, token, channel), count, thread)
+        fetch(staged.v, stage, sources.v, (sequence, token, head * head_size), count, thread)
+        fetch(staged.dy, stage, sources.dy, (sequence, token, head * head_size), count, thread)
         own_rows = (segment, sequence, head, channel % head_size // CHECKPOINT_KEYS, 0)
-        fetch(staged.checkpoint, stage, sources.checkpoint, own_rows, staged.checkpoint.count, threads, 0.0)
+        fetch(staged.checkpoint, stage, sources.checkpoint, own_rows, staged.checkpoint.count, thread)
+        if count < SEGMENT:
+            fill_rest(staged.r, stage, count, thread, 0.0)
+            fill_rest(staged.k, stage, count, thread, 0.0)
+            fill_rest(staged.w, stage, count, thread, NO_DECAY)
+            fill_rest(staged.v, stage, count, thread, 0.0)
+            fill_rest(staged.dy, stage, count, thread, 0.0)
 
     @T.macro
     def store_segment(gradients: tuple[Any, ...], staged: Staged, sequence: Any, channel: Any, segment: Any) -> None:
         count, first = T.alloc_var("int32"), (sequence, T.cast(segment, "int64") * SEGMENT, channel)
         count = tokens_in(segment)
-        store(gradients[0], first, staged.r, segment % STAGES, count, threads)
-        store(gradients[1], first, staged.k, segment % STAGES, count, threads)
-        store(gradients[2], first, staged.w, segment % STAGES, count, threads)
+        thread = reread_thread()
+        store(gradients[0], first, staged.r, segment % STAGES, count, thread)
+        store(gradients[1], first, staged.k, segment % STAGES, count, thread)
+        store(gradients[2], first, staged.w, segment % STAGES, count, thread)
 
     @T.prim_func
     def rwkv6_wkv_bwd(
@@ -81,7 +90,10 @@ def key_gradients(dtype: str, u_dtype: str, heads: int, head_size: int, strided:
         grad_u_partial: T.Tensor((pieces, batch, channels), "float32"),
     ) -> None:
         with T.Kernel(batch * (channels // keys), pieces, threads=threads, prelude=PRELUDE) as (block, piece):
-            staged, v_dy = staging.allocate(dtype, keys, head_size), T.alloc_shared((CHUNKS, CHUNK, CHUNK), "float32")
+            staged, v_dy = (
+                staging.allocate(dtype, keys, head_size, threads),
+                T.alloc_shared((CHUNKS, CHUNK, CHUNK), "float32"),
+            )
             state = T.alloc_local((head_size // TILE, 4), "float32")
             own_u, grad_u = T.alloc_local((2,), "float32"), T.alloc_local((2,), "float32")
             sequence, channel = block // (channels // keys), block % (channels // keys) * keys
@@ -127,7 +139,7 @@ def key_gradients(dtype: str, u_dtype: str, heads: int, head_size: int, strided:
 def _take_segment(state: Any, u: Any, grad_u: Any, v_dy: Any, staged: Staged, stage: Any, warps: int) -> None:
     precise = staged.r.dtype == "float32"
     decayed, sums = Decayed(by_token(), by_token(), by_key()), Sums(by_token(), by_token(), by_key())
-    decays = Decays(by_token(), by_token(LEVELS), by_key(LEVELS))
+    decays = quads.allocate_decays(warps * WARP)
     multiply_v_dy(v_dy, staged, stage, warps, precise)
     for chunk in T.unroll(CHUNKS):
         quads.decay_to_the_ends(decayed, decays, staged, stage, chunk, precise)
@@ -136,4 +148,4 @@ def _take_segment(state: Any, u: Any, grad_u: Any, v_dy: Any, staged: Staged, st
     for chunk in T.unroll(CHUNKS):
         quads.narrow_to_quads(sums, decays, v_dy, chunk, precise)
     for chunk in T.unroll(CHUNKS):
-        quads.finish_quad(sums, decays.token, v_dy, u, grad_u, staged, stage, chunk)
+        quads.finish_quad(sums, decays, v_dy, u, grad_u, staged, stage, chunk)

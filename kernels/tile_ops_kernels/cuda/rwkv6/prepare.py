@@ -14,10 +14,22 @@ from typing import Any
 
 import tilelang.language as T
 
-from tile_ops_kernels.cuda.rwkv6.chunks import BAND, CHUNK, RUN, TILE, Prepared, Tiling, Walk, four, key_of, row_stride
+from tile_ops_kernels.cuda.rwkv6.chunks import (
+    BAND,
+    CHUNK,
+    RUN,
+    TILE,
+    Prepared,
+    Tiling,
+    Walk,
+    four,
+    key_of,
+    locate,
+    row_stride,
+)
 from tile_ops_kernels.cuda.tf32 import exp2, log2_decay, multiply_add, operand
 from tile_ops_kernels.cuda.vectors import WARP
-from tile_ops_kernels.cuda.words import MINUS_INFINITY, element, load_row, words_in
+from tile_ops_kernels.cuda.words import MINUS_INFINITY, element, load_row, reread_thread, words_in
 
 # A lane holds two neighbouring tokens, so halves of 2, 4 and 8 tokens lie in other lanes.
 LEVELS = 3
@@ -34,22 +46,16 @@ def prepare_rounds(tiling: Tiling, prepared: Prepared, inputs: tuple[Any, ...], 
     r, k, log_decay, near, scores = (T.alloc_local((4,), "float32") for _ in range(5))
     bonus, decay = (T.alloc_local((2,), "float32") for _ in range(2))
     far = T.alloc_local((LEVELS, 2, 4), "float32")
-    token, room = T.alloc_var("int64"), T.alloc_var("int32")
-    warp, lane = T.get_thread_binding() // WARP, T.get_thread_binding() % WARP
-    group, member = lane // 4, lane % 4
-    own_slab = warp % tiling.slabs
-    own_tokens = warp // tiling.slabs * CHUNK + 2 * group
-    own_keys = walk.head * tiling.head_size + own_slab * tiling.slab + member * RUN
 
-    token = tiling.token(walk.first, own_tokens)
-    room = tiling.room(token)
+    first, room = _first_element(tiling, walk, walk.first, T.get_thread_binding())
     for band in T.unroll(bands):
-        _load_band(tiling, loaded, band, inputs, (walk.sequence, token, own_keys), room)
+        _load_band(tiling, loaded, band, inputs, first, room)
 
     for turn in T.serial(walk.first, walk.end):
-        chunk = tiling.first_chunk(turn) + warp // tiling.slabs
-        token = tiling.token(T.min(turn + 1, walk.end - 1), own_tokens)
-        room = tiling.room(token)
+        thread = reread_thread()
+        warp, lane, group, member = thread // WARP, thread % WARP, thread % WARP // 4, thread % 4
+        chunk, own_slab = tiling.first_chunk(turn) + warp // tiling.slabs, warp % tiling.slabs
+        upcoming, upcoming_room = _first_element(tiling, walk, T.min(turn + 1, walk.end - 1), thread)
         T.clear(far)
         T.clear(near)
         T.clear(decay)
@@ -60,7 +66,7 @@ def prepare_rounds(tiling: Tiling, prepared: Prepared, inputs: tuple[Any, ...], 
                 k[i] = element(loaded, (K, tile // 4, i % 2), index, tiling.dtype)
                 log_decay[i] = log2_decay(element(loaded, (W, tile // 4, i % 2), index, tiling.dtype))
             if tile % 4 == 3:
-                _load_band(tiling, loaded, tile // 4, inputs, (walk.sequence, token, own_keys), room)
+                _load_band(tiling, loaded, tile // 4, inputs, upcoming, upcoming_room)
             if tiling.has_output:
                 for side in T.vectorized(2):
                     bonus[side] = u[own_slab * tiling.slab + key_of(tile, member, side)]
@@ -85,6 +91,13 @@ def prepare_rounds(tiling: Tiling, prepared: Prepared, inputs: tuple[Any, ...], 
                 for i in T.vectorized(4):
                     prepared.scores[chunk, own_slab, half, lane, i] = scores[i]
         tiling.hand_over()
+
+
+def _first_element(tiling: Tiling, walk: Walk, turn: Any, thread: Any) -> tuple[tuple[Any, Any, Any], Any]:
+    """The first that a thread loads for a turn, and its token's room."""
+    chunk, slab = thread // WARP // tiling.slabs, thread // WARP % tiling.slabs
+    token, room = locate(tiling, turn, chunk * CHUNK + thread % WARP // 4 * 2)
+    return (walk.sequence, token, walk.head * tiling.head_size + slab * tiling.slab + thread % 4 * RUN), room
 
 
 @T.macro

@@ -19,22 +19,30 @@ import tilelang.language as T
 
 from tile_ops_kernels.cuda.rwkv6.chunks import CHUNK
 from tile_ops_kernels.cuda.rwkv6.staging import CHUNKS, QUAD, Rows, Staged
-from tile_ops_kernels.cuda.rwkv6.value_sums import Decayed, Sums, as_left, group_and_member, own_key, token_of
+from tile_ops_kernels.cuda.rwkv6.value_sums import Decayed, Sums, group_and_member, own_key, token_of
 from tile_ops_kernels.cuda.tf32 import exp2, log2_decay, multiply_add, operand
 
 LEVELS = 2
+DECAY, SLOPE = LEVELS, LEVELS + 1
 
 
 class Decays(NamedTuple):
-    """Each token's decay; for each level, `r` or `k` at the border, and the other half's whole decay."""
+    """`parked` waits in shared memory: in registers it would crowd the sums over values, and they would stall.
 
-    token: Any
-    at_border: Any
+    It has `r` or `k` at each level's border, each token's decay, and that decay's slope in `w`.
+    """
+
+    parked: Any
+    # For each level, the other half's whole decay.
     sibling: Any
 
 
-def by_token(*counts: int) -> Any:
-    return T.alloc_local((CHUNKS, *counts, 2, 4), "float32")
+def allocate_decays(threads: int) -> Decays:
+    return Decays(T.alloc_shared((CHUNKS, SLOPE + 1, 2, threads, 4), "float32"), by_key(LEVELS))
+
+
+def by_token() -> Any:
+    return T.alloc_local((CHUNKS, 2, 4), "float32")
 
 
 def by_key(*counts: int) -> Any:
@@ -43,33 +51,42 @@ def by_key(*counts: int) -> Any:
 
 @T.macro
 def decay_to_the_ends(decayed: Decayed, decays: Decays, staged: Staged, stage: Any, chunk: Any, precise: bool) -> None:
-    r, k, w = (T.alloc_local((QUAD, 2), "float32") for _ in range(3))
-    log_decay, sibling, before, after = (T.alloc_var("float32") for _ in range(4))
+    r, k, w, decay, slope, at_border = (T.alloc_local((QUAD, 2), "float32") for _ in range(6))
+    log_decay = T.alloc_local((2,), "float32")
+    sibling, before, after = (T.alloc_var("float32") for _ in range(3))
     _read_quad(r, staged.r, stage, chunk)
     _read_quad(k, staged.k, stage, chunk)
     _read_quad(w, staged.w, stage, chunk)
     for side in T.unroll(2):
         # Longer decays come from summed logarithms: the errors of rounded factors would add up over a long memory.
-        log_decay = log2_decay(w[0, side]) + log2_decay(w[1, side]) + (log2_decay(w[2, side]) + log2_decay(w[3, side]))
+        log_decay[side] = (
+            log2_decay(w[0, side]) + log2_decay(w[1, side]) + log2_decay(w[2, side]) + log2_decay(w[3, side])
+        )
         for t in T.unroll(QUAD):
-            decays.token[(chunk, *_place(t, side))] = exp2(log2_decay(w[t, side]))
+            decay[t, side] = exp2(log2_decay(w[t, side]))
+            slope[t, side] = decay[t, side] * log2_decay(w[t, side]) * math.log(2)
         before = 1.0
         after = 1.0
         for t in T.unroll(QUAD - 1):
-            before *= decays.token[(chunk, *_place(t, side))]
-            after *= decays.token[(chunk, *_place(QUAD - 1 - t, side))]
+            before *= decay[t, side]
+            after *= decay[QUAD - 1 - t, side]
             r[t + 1, side] *= before
             k[QUAD - 2 - t, side] *= after
-        for level in T.unroll(LEVELS):
-            sibling = T.shfl_xor(log_decay, 1 << level)
-            log_decay += sibling
+    _park(decays, chunk, DECAY, decay)
+    _park(decays, chunk, SLOPE, slope)
+    for level in T.unroll(LEVELS):
+        for side in T.unroll(2):
+            sibling = T.shfl_xor(log_decay[side], 1 << level)
+            log_decay[side] += sibling
             sibling = exp2(sibling)
             decays.sibling[chunk, level, side] = sibling
             for t in T.unroll(QUAD):
-                decays.at_border[(chunk, level, *_place(t, side))] = T.Select(_is_later(level), r[t, side], k[t, side])
+                at_border[t, side] = T.Select(_is_later(level), r[t, side], k[t, side])
                 r[t, side] *= T.Select(_is_later(level), sibling, 1.0)
                 k[t, side] *= T.Select(_is_later(level), 1.0, sibling)
-        decayed.chunk[chunk, side] = exp2(log_decay)
+        _park(decays, chunk, level, at_border)
+    for side in T.unroll(2):
+        decayed.chunk[chunk, side] = exp2(log_decay[side])
         for t in T.unroll(QUAD):
             decayed.r[(chunk, *_place(t, side))] = operand(r[t, side], precise)
             decayed.k[(chunk, *_place(t, side))] = operand(k[t, side], precise)
@@ -79,6 +96,7 @@ def decay_to_the_ends(decayed: Decayed, decays: Decays, staged: Staged, stage: A
 def narrow_to_quads(sums: Sums, decays: Decays, v_dy: Any, chunk: Any, precise: bool) -> None:
     """The later half's `S` and the earlier half's `G` move to the border, and so take in the other half's tokens."""
     pairs, across = T.alloc_local((2, QUAD), "float32"), T.alloc_local((2, 4), "float32")
+    at_border = T.alloc_local((QUAD, 2), "float32")
     outer, share = T.alloc_var("float32"), T.alloc_var("float32")
     group, member = group_and_member()
     for half in T.unroll(2):
@@ -86,16 +104,18 @@ def narrow_to_quads(sums: Sums, decays: Decays, v_dy: Any, chunk: Any, precise: 
             pairs[half, t] = v_dy[chunk, token_of(group, half), QUAD * member + t]
     for step in T.unroll(LEVELS):
         level = LEVELS - 1 - step
+        _take_parked(at_border, decays, chunk, level)
         T.clear(across)
         for i in T.unroll(4):
             right = [T.Select((group // 2 ^ member) >> level == 1, pairs[i % 2, i // 2 * 2 + j], 0.0) for j in (0, 1)]
-            multiply_add(across[i % 2, 0], as_left(decays.at_border, chunk, level, i // 2), right, precise)
+            left = [at_border[i // 2 * 2 + j // 2, j % 2] for j in (0, 1, 2, 3)]
+            multiply_add(across[i % 2, 0], left, right, precise)
         for side in T.unroll(2):
             share = 0.0
             for t in T.unroll(QUAD):
                 at = (chunk, *_place(t, side))
                 outer = T.Select(_is_later(level), sums.state_dy[at], sums.gradient_v[at])
-                share += decays.at_border[(chunk, level, *_place(t, side))] * outer
+                share += at_border[t, side] * outer
                 if _is_later(level):
                     sums.state_dy[at] = decays.sibling[chunk, level, side] * outer + across[_place(t, side)]
                 else:
@@ -107,15 +127,18 @@ def narrow_to_quads(sums: Sums, decays: Decays, v_dy: Any, chunk: Any, precise: 
 
 
 @T.macro
-def finish_quad(sums: Sums, decay: Any, v_dy: Any, u: Any, grad_u: Any, staged: Staged, stage: Any, chunk: Any) -> None:
+def finish_quad(
+    sums: Sums, decays: Decays, v_dy: Any, u: Any, grad_u: Any, staged: Staged, stage: Any, chunk: Any
+) -> None:
     """Overwrite `r`, `k` and `w` by their gradients. As `t` advances, `S` in `sums` is the state before it."""
-    r, k, w, grad_r, grad_k, grad_w = (T.alloc_local((QUAD, 2), "float32") for _ in range(6))
+    r, k, decay, slope, grad_r, grad_k, grad_w = (T.alloc_local((QUAD, 2), "float32") for _ in range(7))
     pairs = T.alloc_local((QUAD,), "float32")
     kept, weight, sum_k, sum_w = (T.alloc_var("float32") for _ in range(4))
     first = QUAD * group_and_member()[1]
     _read_quad(r, staged.r, stage, chunk)
     _read_quad(k, staged.k, stage, chunk)
-    _read_quad(w, staged.w, stage, chunk)
+    _take_parked(decay, decays, chunk, DECAY)
+    _take_parked(slope, decays, chunk, SLOPE)
     for t in T.unroll(QUAD):
         for i in T.vectorized(QUAD):
             pairs[i] = v_dy[chunk, first + t, first + i]
@@ -128,15 +151,15 @@ def finish_quad(sums: Sums, decay: Any, v_dy: Any, u: Any, grad_u: Any, staged: 
                 if later > t:
                     then = (chunk, *_place(later, side))
                     weight = r[later, side] * kept
-                    kept *= decay[then]
+                    kept *= decay[later, side]
                     sum_k += weight * pairs[later]
                     sum_w += weight * sums.state_dy[then]
-                    sums.state_dy[then] = decay[now] * sums.state_dy[then] + k[t, side] * pairs[later]
+                    sums.state_dy[then] = decay[t, side] * sums.state_dy[then] + k[t, side] * pairs[later]
             sum_w += kept * sums.overlap[chunk, side]
-            sums.overlap[chunk, side] = decay[now] * sums.overlap[chunk, side] + k[t, side] * sums.gradient_v[now]
+            sums.overlap[chunk, side] = decay[t, side] * sums.overlap[chunk, side] + k[t, side] * sums.gradient_v[now]
             grad_r[t, side] = sums.state_dy[now] + u[side] * pairs[t] * k[t, side]
             grad_k[t, side] = sum_k + kept * sums.gradient_v[now]
-            grad_w[t, side] = sum_w * (decay[now] * log2_decay(w[t, side]) * math.log(2))
+            grad_w[t, side] = sum_w * slope[t, side]
             grad_u[side] += r[t, side] * k[t, side] * pairs[t]
     _write_quad(staged.r, stage, chunk, grad_r)
     _write_quad(staged.k, stage, chunk, grad_k)
@@ -154,6 +177,20 @@ def _is_later(level: Any) -> Any:
 
 def _staged_at(rows: Rows, stage: Any, chunk: Any, t: Any, side: Any) -> tuple[Any, Any, Any]:
     return rows.at(stage, chunk * CHUNK + QUAD * group_and_member()[1] + t, own_key() + side)
+
+
+@T.macro
+def _park(decays: Decays, chunk: Any, slot: Any, quad: Any) -> None:
+    for half in T.unroll(2):
+        for i in T.vectorized(4):
+            decays.parked[chunk, slot, half, T.get_thread_binding(), i] = quad[2 * half + i // 2, i % 2]
+
+
+@T.macro
+def _take_parked(quad: Any, decays: Decays, chunk: Any, slot: Any) -> None:
+    for half in T.unroll(2):
+        for i in T.vectorized(4):
+            quad[2 * half + i // 2, i % 2] = decays.parked[chunk, slot, half, T.get_thread_binding(), i]
 
 
 @T.macro

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 import tilelang.language as T
 
-from tile_ops_kernels.cuda.rwkv6.chunks import CHUNK
+from tile_ops_kernels.cuda.rwkv6.chunks import CHUNK, row_stride
 from tile_ops_kernels.cuda.rwkv6.states import CHECKPOINT_KEYS, SEGMENT
-from tile_ops_kernels.cuda.vectors import VECTOR_BYTES, copy_vector_async
-from tile_ops_kernels.cuda.words import LINE_BYTES
+from tile_ops_kernels.cuda.vectors import VECTOR_BYTES
+from tile_ops_kernels.cuda.words import LINE_BYTES, copy_row_async, store_row
 from tile_ops_kernels.rwkv6_plan import output_dtype
 from tile_ops_kernels.sizes import element_bytes
 
@@ -34,6 +34,7 @@ class Rows:
     count: int
     width: int
     pitch: int
+    threads: int
 
     @property
     def dtype(self) -> str:
@@ -46,13 +47,18 @@ class Rows:
     def at(self, stage: Any, row: Any, column: Any) -> tuple[Any, Any, Any]:
         return stage, row // QUAD, row % QUAD * self.pitch + column
 
-    def turns(self, threads: int) -> int:
-        return self.count * self.width // self.per_vector // threads
+    @property
+    def turns(self) -> int:
+        return self.count * self.width // self.per_vector // self.threads
 
-    def share(self, turn: Any, threads: int) -> tuple[Any, Any]:
-        """The row and first column of the vector that a thread moves in one turn."""
-        per_row, thread = self.width // self.per_vector, T.get_thread_binding()
-        return turn * (threads // per_row) + thread // per_row, thread % per_row * self.per_vector
+    @property
+    def rows_per_turn(self) -> int:
+        return self.count // self.turns
+
+    def share(self, thread: Any) -> tuple[Any, Any]:
+        """The row and first column of the vector that a thread moves in the first turn."""
+        per_row = self.width // self.per_vector
+        return thread // per_row, thread % per_row * self.per_vector
 
 
 class Staged(NamedTuple):
@@ -66,22 +72,22 @@ class Staged(NamedTuple):
     checkpoint: Rows
 
 
-def allocate(dtype: str, keys: int, head_size: int) -> Staged:
+def allocate(dtype: str, keys: int, head_size: int, threads: int) -> Staged:
     wide = output_dtype(dtype)
-    r, k, w = (_allocate_rows(dtype, SEGMENT, keys, 0) for _ in range(3))
+    r, k, w = (_allocate_rows(dtype, SEGMENT, keys, 0, threads) for _ in range(3))
     v, dy = (
-        _allocate_rows(name, SEGMENT, head_size, VECTOR_BYTES if name == "float32" else LINE_BYTES // 2)
+        _allocate_rows(name, SEGMENT, head_size, VECTOR_BYTES if name == "float32" else LINE_BYTES // 2, threads)
         for name in (dtype, wide)
     )
-    checkpoint = _allocate_rows(wide, keys // CHECKPOINT_KEYS, CHECKPOINT_KEYS * head_size, VECTOR_BYTES)
+    checkpoint = _allocate_rows(wide, keys // CHECKPOINT_KEYS, CHECKPOINT_KEYS * head_size, VECTOR_BYTES, threads)
     return Staged(r, k, w, v, dy, checkpoint)
 
 
-def _allocate_rows(dtype: str, count: int, width: int, row_shift: int) -> Rows:
+def _allocate_rows(dtype: str, count: int, width: int, row_shift: int, threads: int) -> Rows:
     size = element_bytes(dtype)
     pitch = _padded(width * size, row_shift) if row_shift else width * size
     buffer = T.alloc_shared((STAGES, count // QUAD, _padded(QUAD * pitch, LINE_BYTES // QUAD) // size), dtype)
-    return Rows(buffer, count, width, pitch // size)
+    return Rows(buffer, count, width, pitch // size, threads)
 
 
 def _padded(size: int, shift: int) -> int:
@@ -89,23 +95,33 @@ def _padded(size: int, shift: int) -> int:
 
 
 @T.macro
-def fetch(to: Rows, stage: Any, source: Any, first: tuple[Any, ...], count: Any, threads: int, filler: Any) -> None:
-    """Start copying `count` rows from `source[first]` on, and fill the rest."""
-    for turn in T.unroll(to.turns(threads)):
-        row, column = to.share(turn, threads)
-        if row < count:
-            at = (*first[:-2], first[-2] + row, first[-1] + column)
-            copy_vector_async(to.buffer[to.at(stage, row, column)], source[at])
-        else:
-            for j in T.vectorized(to.per_vector):
-                to.buffer[to.at(stage, row, column + j)] = filler
+def fetch(to: Rows, stage: Any, source: Any, first: tuple[Any, ...], count: Any, thread: Any) -> None:
+    """Start copying `count` rows, from `source[first]` on."""
+    row, column = to.share(thread)
+    own = (*first[:-2], first[-2] + row, first[-1] + column)
+    for turn in T.unroll(to.turns):
+        step = turn * to.rows_per_turn
+        copy_row_async(
+            to.buffer[to.at(stage, row + step, column)], source[own], step * row_stride(source), row + step < count
+        )
 
 
 @T.macro
-def store(to: Any, first: tuple[Any, Any, Any], source: Rows, stage: Any, count: Any, threads: int) -> None:
+def fill_rest(to: Rows, stage: Any, count: Any, thread: Any, filler: float) -> None:
+    row, column = to.share(thread)
+    for turn in T.unroll(to.turns):
+        if row + turn * to.rows_per_turn >= count:
+            for j in T.vectorized(to.per_vector):
+                to.buffer[to.at(stage, row + turn * to.rows_per_turn, column + j)] = filler
+
+
+@T.macro
+def store(to: Any, first: tuple[Any, Any, Any], source: Rows, stage: Any, count: Any, thread: Any) -> None:
     """A thread stores the vectors that it fetches, so it may fetch into the stage again without a barrier."""
-    for turn in T.unroll(source.turns(threads)):
-        row, column = source.share(turn, threads)
-        if row < count:
-            for j in T.vectorized(source.per_vector):
-                to[first[0], first[1] + row, first[2] + column + j] = source.buffer[source.at(stage, row, column + j)]
+    vector = T.alloc_local((source.per_vector,), source.dtype)
+    row, column = source.share(thread)
+    for turn in T.unroll(source.turns):
+        step = turn * source.rows_per_turn
+        for j in T.vectorized(source.per_vector):
+            vector[j] = source.buffer[source.at(stage, row + step, column + j)]
+        store_row(to[first[0], first[1] + row, first[2] + column], step * row_stride(to), row + step < count, vector)

@@ -9,7 +9,7 @@ from typing import Any
 import tilelang.language as T
 
 from tile_ops_kernels.cuda import tf32, vectors, words
-from tile_ops_kernels.cuda.rwkv6.advance import advance_round, own_thread, position, store_state
+from tile_ops_kernels.cuda.rwkv6.advance import advance_round, position, store_state
 from tile_ops_kernels.cuda.rwkv6.chunks import TILE, Tiling, Walk, blocks_per_core, piece_bounds
 from tile_ops_kernels.cuda.rwkv6.prepare import prepare_rounds
 from tile_ops_kernels.cuda.rwkv6.states import Start, checkpoint_shape, load_start, summary_shape
@@ -55,11 +55,11 @@ def sweep(dtype: str, u_dtype: str, heads: int, head_size: int, strided: bool, r
                 prepare_rounds(tiling, prepared, (r, k, w), shared_u, walk)
             else:
                 start = Start(initial_state, state_map, summaries)
-                load_start(state, partial(position, tiling), start, piece, sequence, head)
+                load_start(state, partial(position, thread - tiling.threads // 2), start, piece, sequence, head)
                 for turn in T.serial(walk.first, walk.end):
                     advance_round(tiling, prepared, state, (r, k, v, w), (output, checkpoints), walk, turn)
                 if returned > 0 and piece == summarised:
-                    store_state(tiling, final_state, (sequence, head), state)
+                    store_state(final_state, (sequence, head), state, thread - tiling.threads // 2)
 
     return rwkv6_wkv
 
@@ -81,7 +81,8 @@ def summary(dtype: str, u_dtype: str, heads: int, head_size: int, strided: bool,
             T.annotate_min_blocks_per_sm(blocks_per_core(head_size))
             prepared = tiling.allocate()
             state, kept = T.alloc_local((head_size // TILE, 4), "float32"), T.alloc_var("float32")
-            sequence, head, key = block // heads, block % heads, own_thread(tiling) % head_size
+            sequence, head = block // heads, block % heads
+            thread = T.get_thread_binding() % (tiling.threads // 2)
             walk = Walk(sequence, head, *piece_bounds(length, piece, summarised + 1, tiling.round_tokens))
 
             if T.get_thread_binding() < tiling.threads // 2:
@@ -92,9 +93,9 @@ def summary(dtype: str, u_dtype: str, heads: int, head_size: int, strided: bool,
                 for turn in T.serial(walk.first, walk.end):
                     advance_round(tiling, prepared, state, (None, k, v, w), None, walk, turn)
                     for chunk in T.unroll(tiling.chunks):
-                        kept *= prepared.decay[tiling.first_chunk(turn) + chunk, key]
-                store_state(tiling, summaries, (piece, sequence, head), state)
-                if own_thread(tiling) < head_size:
-                    summaries[piece, sequence, head, head_size, key] = kept
+                        kept *= prepared.decay[tiling.first_chunk(turn) + chunk, thread % head_size]
+                store_state(summaries, (piece, sequence, head), state, thread)
+                if thread < head_size:
+                    summaries[piece, sequence, head, head_size, thread] = kept
 
     return rwkv6_wkv_summary
