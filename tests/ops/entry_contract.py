@@ -116,6 +116,9 @@ def views(case, device):
 
 
 def strided_rows_are_not_copied(case, device):
+    if device.type != "cuda":
+        pytest.skip("no tensor is promised to be read in place here")
+
     def allocations(tensors):
         results(case, tensors)
         before = torch.cuda.memory_stats()["allocation.all.allocated"]

@@ -3,9 +3,13 @@
 JAX starts threads, which would hang the tests that fork this process.
 """
 
+import re
+import subprocess
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
 from multiprocessing import get_context
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +19,7 @@ pytestmark = [
     pytest.mark.skipif(find_spec("jax_tvm_ffi") is None, reason="needs the jax extra"),
     pytest.mark.devices("cpu", "cuda"),
 ]
+PAGE = Path(__file__).parents[2] / "docs/operators/jax.md"
 RUN = "from tests.ops.jax_checks import run; run(*arguments)"
 
 
@@ -66,6 +71,13 @@ def test_an_index_out_of_range_is_an_error_or_else_nan(check):
 
 def test_kernels_work_on_xla_s_own_buffers(check):
     check("no_copies")
+
+
+@pytest.mark.level(2)
+def test_the_documented_example_runs_and_exits_cleanly_with_kernels_in_flight():
+    example = re.search(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)[1]
+    done = subprocess.run([sys.executable, "-c", example], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def test_a_bad_argument_is_named(check):

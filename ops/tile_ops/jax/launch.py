@@ -9,7 +9,6 @@ import jax
 import jax_tvm_ffi
 import torch
 from jax import Array, ShapeDtypeStruct
-from torch.utils.dlpack import from_dlpack
 
 from tile_ops.runtime import cuda
 from tile_ops.runtime.backend import Launch
@@ -46,18 +45,8 @@ def kernels_for(operator: Operator, platform: str) -> DeviceKernels:
 @functools.cache
 def _register(operator: Operator, platform: str, constants: Constants) -> str:
     name = "_".join(map(str, ("tile_ops", operator.name, *constants)))
-    specialize = functools.partial(kernels_for(operator, platform).specialize, *constants)
-    if platform == "cuda":
-        jax_tvm_ffi.register_ffi_target(name, specialize().entry, platform="gpu")
-        return name
-    # Beside a card, a CPU kernel is seldom needed, and is compiled when it first runs.
-    if jax.default_backend() == "cpu":
-        specialize()
-
-    def run(*buffers: Any) -> None:
-        specialize().launch(*map(from_dlpack, buffers))
-
-    jax_tvm_ffi.register_ffi_target(name, run, platform="cpu", pass_owned_tensor=True)
+    kernel = kernels_for(operator, platform).specialize(*constants)
+    jax_tvm_ffi.register_ffi_target(name, kernel.launch, platform="gpu" if platform == "cuda" else platform)
     return name
 
 

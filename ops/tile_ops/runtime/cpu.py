@@ -1,8 +1,6 @@
-"""The CPU backend: TileLang generates C++, the host's compiler builds it, and ctypes calls it."""
+"""The CPU backend: TileLang generates C++, and the host's compiler builds it into a library with a TVM-FFI entry."""
 
-import ctypes
 import functools
-import json
 import os
 import platform
 import subprocess
@@ -11,8 +9,10 @@ from typing import Any
 
 import tilelang
 import torch
+import tvm_ffi
 from tilelang import tvm
 from tilelang.env import TILELANG_TEMPLATE_PATH
+from tvm_ffi.libinfo import find_dlpack_include_path, find_include_path
 
 from tile_ops.runtime.backend import Launch, PassConfigs
 
@@ -21,12 +21,8 @@ OPTIMIZATION_FLAGS = ("-O3", "-march=native", "-fassociative-math", "-fno-signed
 # TileLang reinterprets bits through pointer casts. OpenMP is torch's, so `torch.set_num_threads` applies.
 BUILD_FLAGS = ("-std=c++17", "-shared", "-fPIC", "-fno-strict-aliasing", "-fopenmp")
 PASS_CONFIGS = {"tl.cpu_parallel": True, "tl.disable_safe_memory_legalize": True, "tirx.disable_vectorize": True}
-C_TYPES: dict[str, Any] = {
-    "handle": ctypes.c_void_p,
-    "float32": ctypes.c_float,
-    "int32": ctypes.c_int32,
-    "int64": ctypes.c_int64,
-}
+C_TYPES = {"float32": "float", "int32": "int32_t", "int64": "int64_t"}
+ENTRY_HELPERS = Path(__file__).with_suffix(".h").read_text()
 CPU_INFO = Path("/proc/cpuinfo")
 CPU_MODEL_FIELDS = ("vendor_id", "cpu family", "model", "flags", "CPU implementer", "CPU part", "Features")
 
@@ -59,49 +55,37 @@ def build(program: Any, target: str, folder: Path, pass_configs: PassConfigs | N
     with tvm.transform.PassContext(opt_level=3, config=configs), tvm.target.Target("c") as c_target:
         lowered = tilelang.lower(program, target=c_target)
     source: str = lowered.kernel_source
-    command = [compiler(), *BUILD_FLAGS, *OPTIMIZATION_FLAGS, f"-I{TILELANG_TEMPLATE_PATH}", "-x", "c++", "-"]
-    result = subprocess.run([*command, "-o", folder / "kernel.so"], input=source, capture_output=True, text=True)
+    (function,) = lowered.device_mod.functions.values()
+    includes = [f"-I{path}" for path in (TILELANG_TEMPLATE_PATH, find_include_path(), find_dlpack_include_path())]
+    command = [compiler(), *BUILD_FLAGS, *OPTIMIZATION_FLAGS, *includes, "-x", "c++", "-", "-o"]
+    text = source + _entry(program, function)
+    result = subprocess.run([*command, folder / "kernel.so"], input=text, capture_output=True, text=True)
     if result.returncode:
         raise RuntimeError(f"{compiler()} could not compile {program.attrs['global_symbol']}:\n{result.stderr}")
-    (function,) = lowered.device_mod.functions.values()
-    (folder / "signature.json").write_text(json.dumps(_signature(program, function)))
     return source
 
 
 def load(folder: Path, device: torch.device) -> Launch:
-    signature = json.loads((folder / "signature.json").read_text())
-    function = ctypes.CDLL(str(folder / "kernel.so"))[signature["symbol"]]
-    parameters = signature["parameters"]
-    function.argtypes = [C_TYPES[dtype] for dtype, *_ in parameters]
-
-    def launch(*args: Any) -> None:
-        function(*[_c_value(args[index], part, axis) for _, index, part, axis in parameters])
-
-    return launch
+    function: Launch = tvm_ffi.load_module(str(folder / "kernel.so"))["launch"]
+    return function
 
 
-def _c_value(argument: Any, part: str, axis: int) -> Any:
-    if part == "address":
-        return argument.data_ptr()
-    if part == "size":
-        return argument.shape[axis]
-    return argument.stride(axis) if part == "stride" else argument
-
-
-def _signature(program: Any, function: Any) -> dict[str, Any]:
-    """Say where each C parameter comes from: lowering reorders arguments, drops unused ones and adds dynamic sizes."""
-    origins: dict[str, tuple[int, str, int]] = {}
+def _entry(program: Any, function: Any) -> str:
+    """Map the program's arguments to the kernel's: lowering reorders them, drops some and adds dynamic sizes."""
+    values: dict[str, str] = {}
     for index, parameter in enumerate(program.params):
-        buffer = program.buffer_map.get(parameter)
+        buffer, tensor = program.buffer_map.get(parameter), f"tensor_of(arguments[{index}])"
         if buffer is None:
-            origins[parameter.name] = (index, "value", 0)
+            values[parameter.name] = f"number_of<{C_TYPES[str(parameter.dtype)]}>(arguments[{index}])"
             continue
-        origins[buffer.data.name] = (index, "address", 0)
-        for part, numbers in (("size", buffer.shape), ("stride", buffer.strides)):
-            for axis, number in enumerate(numbers):
+        values[buffer.data.name] = f"Address{{{tensor}}}"
+        for field in ("shape", "strides"):
+            for axis, number in enumerate(getattr(buffer, field)):
                 if isinstance(number, tvm.tirx.Var):
-                    origins.setdefault(number.name, (index, part, axis))
-    return {
-        "symbol": str(function.attrs["global_symbol"]),
-        "parameters": [(str(parameter.dtype), *origins[parameter.name]) for parameter in function.params],
-    }
+                    values.setdefault(number.name, f"{tensor}.{field}[{axis}]")
+    arguments = ", ".join(values[parameter.name] for parameter in function.params)
+    return (
+        f"\n{ENTRY_HELPERS}\n"
+        'extern "C" int __tvm_ffi_launch(void*, const TVMFFIAny* arguments, int32_t, TVMFFIAny*) {\n'
+        f"  return {function.attrs['global_symbol']}({arguments});\n}}\n"
+    )
