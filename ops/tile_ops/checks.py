@@ -68,16 +68,6 @@ def _mistake(name: str, tensor: Tensor, dtype: torch.dtype, shape: tuple[int, ..
     )
 
 
-def check_one_device(tensors: Mapping[str, Tensor]) -> None:
-    """For arguments of a custom operator: the dispatcher would answer these mistakes with a RuntimeError."""
-    for name, tensor in tensors.items():
-        check_is_tensor(name, tensor)
-    device = next(iter(tensors.values())).device
-    for name, tensor in tensors.items():
-        if tensor.device != device:
-            raise ValueError(f"{name} must be on {device} like the first argument, got {tensor.device}")
-
-
 def kernel_dtype(name: str, tensor: Tensor, allowed: Mapping[torch.dtype, str]) -> str:
     """Return TileLang's name for the dtype of a dense tensor, which must be one of `allowed`."""
     try:

@@ -5,7 +5,6 @@
 it records one level of differentiation, and leaves the levels below to the dispatcher.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -15,9 +14,7 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
-from tile_ops.entry.definition import Definition
-
-Pass = Callable[..., list[Tensor]]
+from tile_ops.entry.definition import Definition, Pass
 
 
 def record_forward(definition: Definition, forward: Pass, backward: Pass, *arguments_and_save: Any) -> list[Tensor]:

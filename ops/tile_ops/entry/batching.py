@@ -6,9 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tile_ops.entry.definition import Definition
+from tile_ops.entry.definition import Definition, Pass
 
-Pass = Callable[..., list[Tensor]]
 Mapped = tuple[list[Tensor], int]
 
 

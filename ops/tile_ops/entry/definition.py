@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+Pass = Callable[..., list[Tensor]]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Definition:
@@ -17,12 +19,12 @@ class Definition:
     # As in a schema of torch.library: "Tensor x, Tensor? state, float eps". A tensor comes first, and there is no list.
     arguments: str
     # `forward(*arguments, save)` checks and launches. It returns the outputs, then with `save` what `backward` needs.
-    forward: Callable[..., list[Tensor]]
+    forward: Pass
     # `shapes(*arguments, save)` makes the same checks and allocations for tensors that have no memory.
-    shapes: Callable[..., list[Tensor]]
+    shapes: Pass
     # `backward(grads, saved, *arguments)` returns a gradient for each tensor given, except those in `no_gradient`.
     # `grads` has one for each output. It is `None` for an output that was not used, but never for all of them.
-    backward: Callable[..., list[Tensor]]
+    backward: Pass
     # An operator that saves nothing may return fewer.
     outputs: int = 1
     no_gradient: tuple[str, ...] = ()

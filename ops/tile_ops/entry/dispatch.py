@@ -1,6 +1,6 @@
 """Registers an entry's two passes with torch's dispatcher, and passes the dispatcher by when it has nothing to add."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache, partial
 from typing import Any
 
@@ -19,7 +19,7 @@ from torch.compiler import is_dynamo_compiling
 
 from tile_ops.checks import FLOAT_DTYPES, check_is_tensor, dense_like
 from tile_ops.entry import autograd, batching
-from tile_ops.entry.definition import Definition
+from tile_ops.entry.definition import Definition, Pass
 
 # torch_npu's tensors have the last key.
 AUTOCAST_KEYS = ("AutocastCPU", "AutocastCUDA", "AutocastPrivateUse1")
@@ -38,7 +38,7 @@ class Entry:
         self._casts = tuple((definition.tensors[name], dtype) for name, dtype in definition.autocast.items())
         name, arguments = definition.name, definition.arguments
         forward = _define(name, f"{arguments}, bool save", definition.forward, definition.shapes)
-        self._operator: Callable[..., list[Tensor]] = forward
+        self._operator: Pass = forward
         backward = _define(
             f"{name}_backward", f"Tensor?[] grads, Tensor[] saved, {arguments}", definition.backward, self._gradients
         )
@@ -80,7 +80,7 @@ class Entry:
                 check_is_tensor(name, arguments[index])
         return self._operator(*arguments, False)
 
-    def _cast_and_call(self, function: Callable[..., list[Tensor]], *arguments: Any) -> list[Tensor]:
+    def _cast_and_call(self, function: Pass, *arguments: Any) -> list[Tensor]:
         """Autograd records the casts, so each gradient returns to its tensor's dtype. fp64 stays, as in PyTorch."""
         cast, device_type = list(arguments), _autocast_type(arguments[0].device)
         if device_type and torch.is_autocast_enabled(device_type):
@@ -96,9 +96,7 @@ class Entry:
         return [dense_like(tensor) for tensor in tensors]
 
 
-def _define(
-    name: str, arguments: str, function: Callable[..., list[Tensor]], shapes: Callable[..., list[Tensor]]
-) -> Any:
+def _define(name: str, arguments: str, function: Pass, shapes: Pass) -> Any:
     _library.define(f"{name}({arguments}) -> Tensor[]", tags=torch.Tag.pt2_compliant_tag)  # type: ignore[no-untyped-call]
     operator = getattr(torch.ops.tile_ops, name).default
     _implement(operator, ["CompositeExplicitAutograd"], function)
@@ -106,7 +104,7 @@ def _define(
     return operator
 
 
-def _implement(operator: Any, keys: Iterable[str], function: Callable[..., list[Tensor]]) -> None:
+def _implement(operator: Any, keys: Iterable[str], function: Pass) -> None:
     for key in keys:
         _library.impl(operator, function, key)  # type: ignore[no-untyped-call]
 
@@ -116,7 +114,7 @@ def _autocast_type(device: torch.device) -> str | None:
     return device.type if torch.amp.is_autocast_available(device.type) else None
 
 
-def _without_autocast(function: Callable[..., list[Tensor]], *arguments: Any) -> list[Tensor]:
+def _without_autocast(function: Pass, *arguments: Any) -> list[Tensor]:
     """A pass may call torch's matrix products, whose dtypes it has chosen itself."""
     with _DisableAutocast():
         return function(*arguments)
