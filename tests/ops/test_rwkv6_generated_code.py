@@ -22,19 +22,20 @@ def assert_offsets_have_64_bits(source):
 
 @needs_nvcc
 @pytest.mark.parametrize(
-    ("kernel", "stack_bytes"),
+    ("kernel", "head_size", "stack_bytes"),
     [
-        # A sweep keeps a few addresses on the stack; its state there would take 128 bytes.
-        pytest.param("sweep", 96, marks=pytest.mark.level(1)),
-        pytest.param("reverse_sweep", 96, marks=pytest.mark.level(2)),
-        pytest.param("summary", 96, marks=pytest.mark.level(2)),
-        pytest.param("reverse_summary", 96, marks=pytest.mark.level(2)),
-        pytest.param("step", 0, marks=pytest.mark.level(2)),
-        pytest.param("key_gradients", 0, marks=pytest.mark.level(1)),
+        # A sweep may keep an address or two on the stack. Each reload there waits for the L2 cache.
+        pytest.param("sweep", 64, 16, marks=pytest.mark.level(1)),
+        pytest.param("sweep", 128, 16, marks=pytest.mark.level(2)),
+        pytest.param("reverse_sweep", 64, 16, marks=pytest.mark.level(2)),
+        pytest.param("summary", 64, 16, marks=pytest.mark.level(2)),
+        pytest.param("reverse_summary", 64, 16, marks=pytest.mark.level(2)),
+        pytest.param("step", 64, 0, marks=pytest.mark.level(2)),
+        pytest.param("key_gradients", 64, 0, marks=pytest.mark.level(1)),
     ],
 )
-def test_cuda_kernels_compile_for_sm_90a_with_their_tiles_in_registers(kernel, stack_bytes, tmp_path):
-    source = build_for_h100("rwkv6", (kernel, "bfloat16", "bfloat16", 32, 64), tmp_path)
+def test_cuda_kernels_compile_for_sm_90a_with_their_tiles_in_registers(kernel, head_size, stack_bytes, tmp_path):
+    source = build_for_h100("rwkv6", (kernel, "bfloat16", "bfloat16", 32, head_size), tmp_path)
     frame_sizes = FRAME_SIZE.findall((tmp_path / "kernel.so").read_bytes())
     assert max(int.from_bytes(size, "little") for size in frame_sizes) <= stack_bytes
     assert_offsets_have_64_bits(source)

@@ -65,6 +65,11 @@ static __device__ __forceinline__ int reread_thread() {
   return thread;
 }
 
+template <int threads>
+static __device__ __forceinline__ void meet() {
+  asm volatile("barrier.sync 1, %0;" : : "n"(threads) : "memory");
+}
+
 static __device__ __forceinline__ void prefetch_line(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
 }

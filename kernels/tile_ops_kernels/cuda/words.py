@@ -60,6 +60,11 @@ def reread_thread() -> Any:
     return T.alloc_var("int32", init=T.call_extern("int32", "reread_thread"))[0]
 
 
+def meet(threads: int) -> Any:
+    """A barrier that warps reach in different branches. `T.sync_threads` promises that all reach the same one."""
+    return T.call_extern("handle", f"meet<{threads}>")
+
+
 def prefetch_line(source: Any) -> Any:
     """Start bringing a line to the L2 cache."""
     return T.call_extern("handle", "prefetch_line", T.address_of(source))

@@ -50,20 +50,21 @@ def advance_round(
     _prefetch(tiling, (v,), walk, turn + 1, thread)
 
     token, room = locate(tiling, turn, 2 * group)
+    round_room = locate(tiling, turn, 0)[1]
     for chunk in T.unroll(tiling.chunks):
-        # Otherwise the compiler starts on later chunks, and spills registers for that.
-        T.sync_warp()
         if tiling.has_output and tiling.reverse and chunk % (SEGMENT // CHUNK) == 0:
             segment = token // SEGMENT - chunk // (SEGMENT // CHUNK)
             _store_checkpoint(results[1], (segment, walk.sequence, walk.head), state, thread)
-        for i in T.unroll(8):
-            values[i // 2, i % 2] = element(v_words, (chunk, i // 2), i % 2, v_dtype)
-        _take_chunk(tiling, prepared, tiling.first_chunk(turn) + chunk, state, values, sums, thread % WARP)
-        if tiling.has_output:
-            for second in T.unroll(2):
-                step = tiling.direction * (chunk * CHUNK + second)
-                channel = walk.head * tiling.head_size + thread // WARP * 16 + 4 * member
-                _store_output(results[0], (walk.sequence, token, channel), step, step < room, sums, second)
+        # This skips chunks past the end. It also keeps the compiler from mixing chunks, which would spill the state.
+        if (1 - (chunk + 1) * CHUNK if tiling.reverse else chunk * CHUNK) < round_room:
+            for i in T.unroll(8):
+                values[i // 2, i % 2] = element(v_words, (chunk, i // 2), i % 2, v_dtype)
+            _take_chunk(tiling, prepared, tiling.first_chunk(turn) + chunk, state, values, sums, thread % WARP)
+            if tiling.has_output:
+                for second in T.unroll(2):
+                    step = tiling.direction * (chunk * CHUNK + second)
+                    channel = walk.head * tiling.head_size + thread // WARP * 16 + 4 * member
+                    _store_output(results[0], (walk.sequence, token, channel), step, step < room, sums, second)
 
 
 @T.macro

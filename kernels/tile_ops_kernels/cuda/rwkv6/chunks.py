@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 import tilelang.language as T
 
 from tile_ops_kernels.cuda.vectors import WARP
+from tile_ops_kernels.cuda.words import meet
 
 CHUNK = 16
 # Sequences are padded to whole spans of tokens, and are cut into pieces only between spans.
@@ -107,7 +108,7 @@ class Tiling:
 
     def hand_over(self) -> Any:
         """Meet when a round is prepared and the one before is used up."""
-        return T.sync_threads(1, self.threads)
+        return meet(self.threads)
 
 
 def blocks_per_core(head_size: int) -> int:

@@ -4,9 +4,10 @@ from typing import Any
 
 import tilelang.language as T
 
+from tile_ops_kernels.cuda import vectors, words
 from tile_ops_kernels.cuda.rwkv6.states import first_state_index
-from tile_ops_kernels.cuda.vectors import PRELUDE, store_vector, stream_vector
-from tile_ops_kernels.cuda.words import quiet_nan
+from tile_ops_kernels.cuda.vectors import store_vector, stream_vector
+from tile_ops_kernels.cuda.words import element, load_row, quiet_nan, words_in
 from tile_ops_kernels.rows import input_rows
 from tile_ops_kernels.rwkv6_plan import output_dtype
 
@@ -35,12 +36,12 @@ def step(dtype: str, u_dtype: str, heads: int, head_size: int, strided: bool) ->
         output: T.Tensor((batch, 1, channels), output_dtype(dtype)),
         final_state: T.Tensor((returned, heads, head_size, head_size), "float32"),
     ) -> None:
-        with T.Kernel(batch * heads, threads=threads, prelude=PRELUDE) as block:
+        with T.Kernel(batch * heads, threads=threads, prelude=vectors.PRELUDE + words.PRELUDE) as block:
             shared_factors = T.alloc_shared((head_size, len(FACTORS)), "float32", scope="shared")
             shared_sums = T.alloc_shared((rows_at_once, head_size), "float32", scope="shared")
             state = T.alloc_local((ROWS, FLOATS), "float32")
             factors = T.alloc_local((len(FACTORS),), "float32")
-            values = T.alloc_local((FLOATS,), "float32")
+            v_words = T.alloc_local((words_in(FLOATS, dtype),), "uint32")
             sums = T.alloc_local((FLOATS,), "float32")
             start = T.alloc_local((1,), "int64")
             thread = T.get_thread_binding()
@@ -55,8 +56,7 @@ def step(dtype: str, u_dtype: str, heads: int, head_size: int, strided: bool) ->
                         stream_vector(state[i, 0], initial_state[start[0], head, i * rows_at_once + first_row, column])
                 else:
                     T.fill(state, quiet_nan())
-            for j in T.vectorized(FLOATS):
-                values[j] = v[sequence, 0, head * head_size + column + j]
+            load_row(v_words, (), v[sequence, 0, head * head_size + column], 0, True)
             if thread < head_size:
                 channel = head * head_size + thread
                 factors[R] = r[sequence, 0, channel]
@@ -73,9 +73,10 @@ def step(dtype: str, u_dtype: str, heads: int, head_size: int, strided: bool) ->
                 for j in T.vectorized(len(FACTORS)):
                     factors[j] = shared_factors[i * rows_at_once + first_row, j]
                 for j in T.unroll(FLOATS):
-                    sums[j] += factors[R] * (state[i, j] + factors[BONUS] * values[j])
+                    value = element(v_words, (), j, dtype)
+                    sums[j] += factors[R] * (state[i, j] + factors[BONUS] * value)
                     state[i, j] += factors[LOSS] * state[i, j]
-                    state[i, j] += factors[K] * values[j]
+                    state[i, j] += factors[K] * value
                 if returned > 0:
                     store_vector(final_state[sequence, head, i * rows_at_once + first_row, column], state[i, 0])
             for j in T.vectorized(FLOATS):
