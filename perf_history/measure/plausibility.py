@@ -3,28 +3,22 @@
 import math
 from collections.abc import Sequence
 
-from perf_history.model.measurement import typical
-from perf_history.model.metrics import BANDWIDTH
+from perf_history.model.measurement import Measurement, typical
+from perf_history.model.metrics import Rate
 from perf_history.model.units import SECONDS
 
 
-def implausibility(
-    samples: Sequence[float], unit: str, bytes_moved: float | None = None, fastest_gbs: float | None = None
-) -> str | None:
-    is_time = unit == SECONDS
+def implausibility(samples: Sequence[float], unit: str) -> str | None:
     for sample in samples:
-        if not math.isfinite(sample) or (is_time and sample < 0):
+        if not math.isfinite(sample) or (unit == SECONDS and sample < 0):
             return f"it measured {sample} {unit}, which cannot be true"
-    median = typical(samples)
-    if is_time and median == 0:
-        return f"it measured 0 {unit}, which cannot be true"
-    if (
-        bytes_moved
-        and fastest_gbs
-        and (gbs := BANDWIDTH.of({BANDWIDTH.work: bytes_moved, "value": median})) > fastest_gbs
-    ):
+    return f"it measured 0 {unit}, which cannot be true" if unit == SECONDS and typical(samples) == 0 else None
+
+
+def impossible_rate(rate: Rate, measurement: Measurement, fastest: float | None) -> str | None:
+    if fastest and (reached := rate.if_known(vars(measurement)) or 0) > fastest:
         return (
-            f"its time implies {gbs:,.0f} GB/s, and this device cannot pass {fastest_gbs:,.0f}: "
-            "the call does less than `bytes_moved` says, or was not wholly timed"
+            f"its time implies {reached:,.0f} {rate.unit}, and this device cannot pass {fastest:,.0f}: "
+            f"the call does less than `{rate.work}` says, or was not wholly timed"
         )
     return None

@@ -36,6 +36,7 @@ def rows_of(context: MeasureContext, session: Session) -> list[Measurement]:
         "host": platform.node(),
         "card": context.device.card(),
         "parts": (),
+        "check": None,
     }
     return [
         replace(

@@ -10,13 +10,14 @@ from pathlib import Path
 
 from perf_history.measure.devices.base import Device
 from perf_history.measure.devices.pool import disturbance_of
-from perf_history.measure.plausibility import implausibility
+from perf_history.measure.plausibility import implausibility, impossible_rate
 from perf_history.measure.processes.messages import Action, Task
 from perf_history.measure.processes.scratch import Scratch
 from perf_history.measure.processes.workers import IMPORT_TIMEOUT_S, WorkerPool
 from perf_history.measure.suites.catalog import Catalog, CatalogCase
 from perf_history.model.case import CaseId
 from perf_history.model.measurement import Measurement, combined
+from perf_history.model.metrics import BANDWIDTH, COMPUTE
 from perf_history.system.progress import ProgressCallback, Tick, stage
 from perf_history.system.text import count
 
@@ -95,9 +96,13 @@ class Session:
             self._add(case, replace(outcome, disturbance=outcome.disturbance or disturbance))
 
     def measure_matrix_rate(self) -> None:
-        """Only if a case declared FLOPs. It comes after the rounds, because it heats the card."""
+        """Only if a case declared FLOPs. It heats the card, so it comes after the rounds, and judges them then."""
         if self.ceiling_tflops is None and any(one.flops for one in self.measurements.values()):
             self.ceiling_tflops = self._ceiling("matrix_ceiling")
+        fastest = self.ceiling_tflops and self.ceiling_tflops * self._device.most_matrix_ceilings
+        for case in self._open_cases(self.measurements):
+            if fault := impossible_rate(COMPUTE, self.measurements[case.id], fastest):
+                self._add(case, Measurement(status="failed", reason=fault))
 
     def may_lack_space(self, failure: str) -> bool:
         """Whether a full disk is the likely cause. A compiler or a dying process does not always say so."""
@@ -156,9 +161,10 @@ class Session:
         return float(description.get(name) or description.get("timeout") or self._default_timeout)
 
     def _implausibility(self, case: CaseId, outcome: Measurement) -> str | None:
-        fastest_gbs, known = self.ceiling_gbs and self.ceiling_gbs * self._device.most_ceilings, self.measurements[case]
-        (samples,) = outcome.samples or [[]]
-        return implausibility(samples, known.unit, outcome.bytes_moved or known.bytes_moved, fastest_gbs)
+        known, (samples,) = self.measurements[case], outcome.samples or [[]]
+        outcome = replace(outcome, bytes_moved=outcome.bytes_moved or known.bytes_moved)
+        fastest_gbs = self.ceiling_gbs and self.ceiling_gbs * self._device.most_ceilings
+        return implausibility(samples, known.unit) or impossible_rate(BANDWIDTH, outcome, fastest_gbs)
 
 
 def _process_key(case: CatalogCase) -> object:

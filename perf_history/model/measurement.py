@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal, get_type_hints
 
 from perf_history.model.case import CaseId
+from perf_history.model.checks import CheckFacts
 from perf_history.model.metrics import METRIC_COLUMNS
 
 Status = Literal["ok", "failed", "wrong", "skipped"]
@@ -64,7 +65,8 @@ class Measurement:
     # JSON object {"kernel", "operation", "params"}: the case's name and fixed parameters in TileKernels-style JSONL.
     jsonl_identity: str | None = None
 
-    # These two are no columns.
+    # These are no columns.
+    check: CheckFacts | None = field(default=None, repr=False)
     kernel_source: str | None = field(default=None, repr=False)
     parts: Sequence["Measurement"] = field(default=(), repr=False)  # what `combined` made it of, oldest first
 

@@ -36,6 +36,7 @@ class Rate:
     """The work that a case declares, over its time."""
 
     name: str
+    unit: str
     work: str  # a column, as is `ceiling`
     scale: float
     ceiling: str
@@ -49,7 +50,7 @@ class Rate:
         return self.of(row) if row[self.work] and row["value"] else None
 
 
-BANDWIDTH = Rate("bandwidth_gbs", "bytes_moved", 1e9, "ceiling_gbs", "copy")
-COMPUTE = Rate("tflops", "flops", 1e12, "ceiling_tflops", "matrix")
+BANDWIDTH = Rate("bandwidth_gbs", "GB/s", "bytes_moved", 1e9, "ceiling_gbs", "copy")
+COMPUTE = Rate("tflops", "TFLOP/s", "flops", 1e12, "ceiling_tflops", "matrix")
 RATES = (BANDWIDTH, COMPUTE)
 NUMBER_COLUMNS = [*(rate.work for rate in RATES), *(rate.ceiling for rate in RATES), *METRIC_COLUMNS]

@@ -24,6 +24,8 @@ class Device(ABC):
     matrix_types: ClassVar[tuple[str, ...]] = ("bfloat16",)
     # Caches let a small call pass the copy ceiling, but not by more than this factor.
     most_ceilings: ClassVar[float] = 3
+    # Likewise for the matrix rate: 4-bit types with sparse weights reach eight times that of bfloat16.
+    most_matrix_ceilings: ClassVar[float] = 10
     # Whether forked rounds inherit, from the process that imported the commit, something that moves their times.
     rounds_share_a_bias: ClassVar[bool] = False
     # False where a process that has imported the vendor's library cannot fork, so that each round imports anew.

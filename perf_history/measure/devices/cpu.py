@@ -24,6 +24,8 @@ class CpuDevice(Device):
     matrix_size, matrix_types = 384, ("bfloat16", "float32")
     # The last cache level stays warm, and on a large processor it is far faster than memory.
     most_ceilings = 30
+    # A kernel may start threads of its own, where the ceiling is that of one.
+    most_matrix_ceilings = 100
     # Two imports of one commit have read 8% apart, round after round.
     rounds_share_a_bias = True
 

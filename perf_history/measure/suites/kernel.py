@@ -1,6 +1,7 @@
 """The base class of kernel suites. They are ordinary asv suites."""
 
 import contextlib
+import copy
 import hashlib
 import json
 from abc import ABC, abstractmethod
@@ -13,6 +14,7 @@ from perf_history.measure.devices import open_device
 from perf_history.measure.devices.stand_in import refuse_stand_in
 from perf_history.measure.plausibility import implausibility
 from perf_history.measure.suites.case import Case
+from perf_history.measure.suites.checking import OutputCheck
 from perf_history.measure.suites.version import suite_version
 from perf_history.model.measurement import Measurement
 from perf_history.model.metrics import METRICS
@@ -97,9 +99,10 @@ class KernelSuite(ABC):
     def measure(self, values: Sequence[Any], *, is_first_round: bool) -> Measurement:
         device = open_device()
         with self._fresh_case(values) as case:
-            facts = self._examine(case) if is_first_round else {}
+            check = OutputCheck(case) if is_first_round else None
+            facts = {"check": check.facts, **self._examine(case)} if check else {}
             metrics = _read_metrics(case, noisy=False) if is_first_round else {}
-            return Measurement.of_round(
+            measurement = Measurement.of_round(
                 device.time_calls(case.call, self.samples_per_round),
                 calls_per_sample=1,
                 method=device.method,
@@ -108,15 +111,18 @@ class KernelSuite(ABC):
                 metrics=metrics | _read_metrics(case, noisy=True),
                 **facts,
             )
+            if check:
+                # On a copy, since `case` may keep its tensors in attributes.
+                check.finish(lambda: copy.copy(self)._seeded_case(values, seed=1))
+            return measurement
 
     def _examine(self, case: Case) -> dict[str, Any]:
-        case.check()
         with self.capture_kernel_sources() as sources:
             case.call()
         source = "\n".join(dict.fromkeys(sources)) or None
         return {
-            "bytes_moved": case.bytes_moved,
-            "flops": case.flops,
+            "bytes_moved": case.bytes_moved and float(case.bytes_moved),
+            "flops": case.flops and float(case.flops),
             "kernel_source": source,
             "kernel_hash": source and hashlib.sha256(source.encode()).hexdigest()[:16],
             "conditions": json.dumps(open_device().conditions(), sort_keys=True),
@@ -124,14 +130,17 @@ class KernelSuite(ABC):
 
     @contextlib.contextmanager
     def _fresh_case(self, values: Sequence[Any]) -> Iterator[Case]:
-        import torch
-
-        # Both sides of a comparison get the same inputs.
-        torch.manual_seed(0)
         try:
-            yield self.case(**self.named(values))
+            # Both sides of a comparison get the same inputs.
+            yield self._seeded_case(values, seed=0)
         except NotImplementedError as error:
             raise SkipNotImplemented(str(error)) from error
+
+    def _seeded_case(self, values: Sequence[Any], seed: int) -> Case:
+        import torch
+
+        torch.manual_seed(seed)
+        return self.case(**self.named(values))
 
 
 def _read_metrics(case: Case, *, noisy: bool) -> dict[str, float]:

@@ -15,14 +15,15 @@ FAULTY_SUITE = (
     kernel_toy.SUITE
     + """
     class Faulty(KernelSuite):
-        axes = {"how": ("wrong", "nan", "too_fast", "no_kernel")}
+        axes = {"how": ("wrong", "nan", "too_fast", "too_many_flops", "no_kernel")}
 
         def case(self, how):
             x = torch.ones(64)
             if how == "no_kernel":
                 raise NotImplementedError("only on cuda")
             factor = {"wrong": 1.001, "nan": float("nan")}.get(how, 1)
-            return Case(call=lambda: x * factor, expected=lambda: x, bytes_moved=10**15 if how == "too_fast" else 512)
+            work = {"too_fast": {"bytes_moved": 10**15}, "too_many_flops": {"flops": 10**18}}.get(how, {})
+            return Case(call=lambda: x * factor, expected=lambda: x, **work)
 
     class Product(KernelSuite):
         axes = {"size": (128,)}
@@ -58,8 +59,15 @@ def test_a_kernel_case_is_checked_timed_and_described(repository):
     assert Store(repository.store).source(good.kernel_hash) == "void scale() {\n  once();\n}"
 
     statuses = {how: row.status for (suite, how), row in rows.items() if suite == "Faulty"}
-    assert statuses == {"wrong": "wrong", "nan": "wrong", "too_fast": "failed", "no_kernel": "skipped"}
+    assert statuses == {
+        "wrong": "wrong",
+        "nan": "wrong",
+        "too_fast": "failed",
+        "too_many_flops": "failed",
+        "no_kernel": "skipped",
+    }
     assert "off by 1.00e-03" in rows["Faulty", "wrong"].reason
+    assert "TFLOP/s, and this device cannot pass" in rows["Faulty", "too_many_flops"].reason
     assert "cannot pass" in rows["Faulty", "too_fast"].reason
     assert {row.reason for (suite, _), row in rows.items() if suite == "Elsewhere"} == {"runs on npu only"}
     assert toy.stored(repository).query("status != 'ok'")["value"].isna().all()
