@@ -24,6 +24,7 @@ from perf_history.model.units import SECONDS
 from perf_history.report.table import format_table
 
 CASES = 60
+OPERATORS = 4
 # What one side's round costs on an H100: a process with its CUDA context, and a profiler window per case.
 PROCESS_S = 1.1
 CASE_S = 0.022
@@ -64,6 +65,11 @@ def rough_noise() -> list[NoisyCase]:
     return [case(float(typical_s)) for typical_s in np.geomspace(1.5e-6, 860e-6, 12)]
 
 
+def wild_noise() -> list[NoisyCase]:
+    """35% between rounds, at which no single case can be settled."""
+    return [NoisyCase(1e-4, lambda rng: np.full(20, 1e-4 * rng.lognormal(0, 0.35)))]
+
+
 @dataclass(frozen=True)
 class Scenario:
     name: str
@@ -71,6 +77,7 @@ class Scenario:
     threshold: float = 0.05
     slowdown: float = 1.0
     longer_than_s: float = 0.0
+    slows_all: bool = False
 
 
 class SimulatedGate:
@@ -78,13 +85,13 @@ class SimulatedGate:
         self._rng, self._slowdown = rng, scenario.slowdown
         self._cases = [scenario.noise[index % len(scenario.noise)] for index in range(CASES)]
         eligible = [index for index, case in enumerate(self._cases) if case.typical_s > scenario.longer_than_s]
-        self.slowed = int(rng.choice(eligible))
+        self.slowed = eligible if scenario.slows_all else [int(rng.choice(eligible))]
         limits = LimitRules(scenario.threshold).for_case("", {}, SECONDS, DEVICE_METHOD_PREFIX)
         self._values: list[tuple[list[float], list[float]]] = [([], []) for _ in self._cases]
         self._pairs = [{MAIN: Pair(base, head, limits)} for base, head in self._values]
 
     def draw(self, case: int, is_head: bool) -> list[float]:
-        factor = self._slowdown if is_head and case == self.slowed else 1.0
+        factor = self._slowdown if is_head and case in self.slowed else 1.0
         samples: list[float] = (self._cases[case].draw_round(self._rng) * factor).tolist()
         return samples
 
@@ -100,7 +107,7 @@ class SimulatedGate:
 
 @dataclass(frozen=True)
 class Tally:
-    """Shares of the gates: that failed, where nothing was slowed, and else that named the slowed case."""
+    """Shares of the gates: that failed, where nothing was slowed, and else that named a slowed case."""
 
     ours: float
     asv: float
@@ -114,8 +121,11 @@ def simulate(scenario: Scenario, gates: int, seed: int = 0, with_peers: bool = T
     ours = asv = plain = rounds = undecided = 0
     for _ in range(gates):
         gate = SimulatedGate(scenario, rng)
-        changes = [metrics[MAIN] for metrics in settle(gate, range(CASES)).values()]
-        watched = range(CASES) if scenario.slowdown == 1 else [gate.slowed]
+        changes = [
+            metrics[MAIN]
+            for metrics in settle(gate, range(CASES), operator_of=lambda case: str(case % OPERATORS)).values()
+        ]
+        watched = range(CASES) if scenario.slowdown == 1 else gate.slowed
         ours += any(changes[case].finding == "slower" for case in watched)
         rounds += sum(change.rounds for change in changes)
         undecided += sum(change.finding == "undecided" for change in changes)
@@ -145,6 +155,8 @@ def scenarios(noise_file: Path | None) -> Iterator[Scenario]:
         yield Scenario("measured", measured, threshold=0.02, slowdown=1.04, longer_than_s=10e-6)
     yield Scenario("3%, outliers", rough_noise())
     yield Scenario("3%, outliers", rough_noise(), slowdown=1.10, longer_than_s=3e-6)
+    yield Scenario("35%", wild_noise())
+    yield Scenario("35%", wild_noise(), slowdown=1.44, slows_all=True)
 
 
 def main() -> None:
@@ -157,7 +169,11 @@ def main() -> None:
     rows = []
     for scenario in scenarios(arguments.noise):
         tally = simulate(scenario, arguments.gates, arguments.seed)
-        change = "none" if scenario.slowdown == 1 else f"{scenario.slowdown - 1:+.0%}"
+        change = (
+            "none"
+            if scenario.slowdown == 1
+            else f"{'all' if scenario.slows_all else 'one'} {scenario.slowdown - 1:+.0%}"
+        )
         shares = [f"{share:.1%}" for share in (tally.ours, tally.asv, tally.plain)]
         rows.append(
             [

@@ -129,7 +129,7 @@ class Project:
     ) -> "ComparisonResult":
         """Measures `head`, or the working tree, against its merge base with `base`."""
         from perf_history.workflows import gate
-        from perf_history.workflows import self_test as against_itself
+        from perf_history.workflows.gate import self_test as against_itself
 
         if self_test and head:
             raise UserError("--self-test measures one commit against itself; name one commit, or none for HEAD.")
@@ -166,7 +166,7 @@ class Project:
         from perf_history.workflows.compare import CompareRequest, compare
 
         if b is None and 2 not in (len(_listed(machine)), len(_listed(env))):
-            raise UserError("Name two commits or files, or one commit and two machines: --machine A --machine B.")
+            raise UserError("Name two commits or files, or else one commit with --machine or --env given twice.")
         request = CompareRequest(
             base=os.fspath(a),
             head=os.fspath(b or a),

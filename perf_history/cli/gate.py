@@ -57,7 +57,9 @@ def gate(
 @app.command()
 def compare(
     a: Annotated[str, typer.Argument(metavar="A", help="A stored commit, or a result file.")],
-    b: Annotated[str | None, typer.Argument(metavar="[B]", help="The same. Default: A, for two machines.")] = None,
+    b: Annotated[
+        str | None, typer.Argument(metavar="[B]", help="The same. Default: A, for two machines or environments.")
+    ] = None,
     select: options.Select = None,
     threshold: options.Threshold = None,
     min_delta_us: options.MinDelta = None,

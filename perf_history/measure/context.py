@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from perf_history.measure import naming
 from perf_history.measure.checkout.build import BuildError
@@ -46,7 +47,7 @@ class MeasureContext:
     repository: Repository
     device: Device
     machine: str
-    show_output: bool = False
+    options: DeviceOptions
     progress: ProgressCallback = ignore
     cards: Cards | None = None  # those to choose from, until `device` is the one that is held
 
@@ -63,7 +64,11 @@ class MeasureContext:
         naming.note_unused_matrix(settings)
         cards = Cards(given_cards(device, options.cards), options.wait)
         machine = naming.machine_name(device, options.machine)
-        return cls(settings, repository, device, machine, options.verbose, progress, cards)
+        return cls(settings, repository, device, machine, options, progress, cards)
+
+    def flags(self) -> dict[str, Any]:
+        """Those with which a printed command measures in the same way."""
+        return {"--device": self.device.kind, "--machine": self.options.machine, "--cards": self.options.cards}
 
     @contextmanager
     def holding_card(self, *, for_timing: bool = True) -> Iterator["MeasureContext"]:
@@ -113,5 +118,5 @@ class MeasureContext:
             scratch,
             variables,
             always_spawn=self.settings.always_spawn or not self.device.can_fork,
-            show_output=self.show_output,
+            show_output=self.options.verbose,
         )

@@ -7,6 +7,7 @@ from perf_history.measure.devices.base import Device
 from perf_history.settings import Settings
 from perf_history.system.errors import UserError
 from perf_history.system.progress import LOG
+from perf_history.system.text import storable
 
 ENVIRONMENT_TYPE = "host"
 # asv uses both names in paths.
@@ -17,6 +18,8 @@ _LONGEST_NAME_BYTES = 120
 def machine_name(device: Device, chosen: str | None = None) -> str:
     if chosen is None:
         return _UNSAFE_IN_A_PATH.sub("_", " ".join(device.model().split()))
+    if storable(chosen) != chosen:
+        raise UserError(f"--machine {chosen!r} is not text in this locale. Set LC_ALL=C.UTF-8.")
     if _UNSAFE_IN_A_PATH.search(chosen) or not chosen.strip(". ") or len(chosen.encode()) > _LONGEST_NAME_BYTES:
         raise UserError(
             f"--machine {chosen!r}: asv names a folder after the machine, so use up to {_LONGEST_NAME_BYTES} bytes "

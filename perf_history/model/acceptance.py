@@ -9,12 +9,15 @@ from perf_history.system.commits import Commit
 from perf_history.system.errors import UserError
 
 TRAILER = "Perf-Accept"
+REASON_PLACEHOLDER = "<why it is intended>"
 # Unindented, as git wants a trailer: a quoted or indented example accepts nothing.
 _LINE = re.compile(rf"^{TRAILER}[ \t]*:(.*)$", re.IGNORECASE | re.MULTILINE)
 # Editors and phones turn two hyphens into a dash.
 _SEPARATOR = re.compile(r"(?:^|\s)(?:--|\N{EM DASH}|\N{EN DASH})(?:\s|$)")
 # A pull-request template keeps its examples in comments and code blocks.
 _EXAMPLES = re.compile(r"<!--.*?(?:-->|\Z)|^```.*?(?:^```|\Z)", re.DOTALL | re.MULTILINE)
+# `git merge --squash` quotes each commit's message, indented by four spaces.
+_SQUASHED = re.compile(r"^Squashed commit of the following:.*", re.DOTALL | re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -26,9 +29,10 @@ class Acceptance:
 def parse_acceptances(text: str, source: str) -> tuple[list[Acceptance], list[str]]:
     """The acceptances in a commit message or a pull request's text, and a message for each malformed one."""
     acceptances, problems = [], []
+    text = _SQUASHED.sub(lambda quoted: re.sub(r"(?m)^ {4}", "", quoted[0]), re.sub(r"\r\n?", "\n", text))
     for line in _LINE.findall(_EXAMPLES.sub("", text)):
         expression, reason, *_ = [part.strip() for part in _SEPARATOR.split(line, maxsplit=1)] + [""]
-        if not expression or not reason:
+        if not expression or reason in ("", REASON_PLACEHOLDER):
             problems.append(f"{source}: ignored '{TRAILER}:{line.rstrip()}': write '<-K expression> -- <reason>'.")
             continue
         try:

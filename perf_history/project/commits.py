@@ -45,7 +45,7 @@ def read_trailers(
 ) -> tuple[dict[int, list[Acceptance]], dict[int, list[str]]]:
     """By position: the acceptances of each commit and of those that it merged, and messages about malformed ones."""
     tip = repository.resolve(tip).hash
-    commits = repository.known(repository.text("rev-list", "-i", f"--grep=^{TRAILER}", tip, "--").split())
+    commits = repository.known(repository.text("rev-list", "-i", f"--grep=^ *{TRAILER}", tip, "--").split())
     positions = {name: timeline.position_of[name] for name in commits if name in timeline.position_of}
     if len(positions) < len(commits):
         positions = _merged_at(repository, tip, timeline.entries)

@@ -32,6 +32,7 @@ class ComparisonResult(Comparison, Result):
             "machine": self.machine,
             "threshold": self.threshold,
             "exit_code": int(self.exit_code),
+            "conclusion": wording.conclusion(self),
             "counts": dict(self.counts()),
             "geometric_means": {operator.benchmark: operator.geometric_mean for operator in self.operators()},
             "cases": cases,
@@ -63,6 +64,7 @@ class BisectResult(Result):
     candidates: Sequence[Commit] = ()
     skipped: Sequence[Commit] = ()
     is_complete: bool = True
+    is_decided: bool = True
 
     @property
     def exit_code(self) -> ExitCode:
@@ -73,6 +75,7 @@ class BisectResult(Result):
             "commit": self.commit.hash if self.commit else None,
             "conclusion": self.conclusion,
             "case": case_json(self.evidence) if self.evidence else None,
+            "decided": self.is_decided,
             "candidates": [commit.hash for commit in self.candidates],
             "skipped": [commit.hash for commit in self.skipped],
         }

@@ -131,9 +131,9 @@ class Repository:
     def is_shallow(self) -> bool:
         return self.text("rev-parse", "--is-shallow-repository").strip() == "true"
 
-    def has_changes(self, path: Path | None = None) -> bool:
-        """Whether the working tree differs from HEAD, counting untracked files that are not ignored."""
-        return bool(self.text("status", "--porcelain", "--", str(path or self.root)))
+    def has_changes(self) -> bool:
+        """Whether the working tree differs from HEAD, whatever git is set to keep quiet about."""
+        return bool(self.text("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none"))
 
     def _refuse_ambiguous(self, prefixes: list[str]) -> None:
         answers = self.text("cat-file", "--batch-check", stdin="".join(f"{prefix}\n" for prefix in prefixes))

@@ -80,3 +80,7 @@ def as_arguments(flags: Mapping[str, object]) -> list[str]:
             if value is not None and value is not False:
                 words += [flag] if value is True else [flag, str(value)]
     return words
+
+
+def first_line(text: str) -> str:
+    return text.strip().partition("\n")[0][:200]

@@ -16,7 +16,7 @@ from perf_history.project.workspace import Workspace
 from perf_history.results.comparison import BisectResult
 from perf_history.system.commits import Commit
 from perf_history.system.errors import UserError
-from perf_history.system.progress import Progress
+from perf_history.system.progress import LOG, Progress
 from perf_history.workflows.paired_rounds import PairedRounds
 
 _MOVED = ("slower", "faster")
@@ -34,11 +34,14 @@ def bisect(
     stores = project.can_store()
 
     def keep(session: Session, commit: Commit) -> None:
-        if stores:
-            project.add_results(*results_of(context, session, commit, "bisect"))
+        try:
+            if stores:
+                project.add_results(*results_of(context, session, commit, "bisect"))
+        except (OSError, UserError) as error:
+            LOG.warning(f"These measurements were not stored. {error}")
 
     with context.holding_card() as context, context.session(good.hash) as anchor:
-        context.progress(Progress(f"{good.short} against {bad.short}"))
+        context.progress(Progress(f"{bad.short} against {good.short}"))
         with context.session(bad.hash) as far:
             cases = far.catalog.choose(selection, anchor.catalog.cases)
             verdicts = PairedRounds(anchor, far, context.settings, brief=False).judge(cases)
@@ -65,12 +68,14 @@ def _no_change(verdicts: Sequence[CaseVerdict]) -> BisectResult:
     if doubtful := [verdict for verdict in verdicts if verdict.verdict == "undecided"]:
         worst = max(doubtful, key=lambda verdict: verdict.slowdown or 1)
         return BisectResult(
-            f"No change stands out from the noise; {worst.case} is undecided. Try a larger --budget.", evidence=worst
+            f"Could not decide whether anything changed: {worst.case} is too noisy. Try a larger --budget.",
+            evidence=worst,
+            is_decided=False,
         )
     if any(verdict.verdict == "same" for verdict in verdicts):
         return BisectResult("There is no change between these commits.")
     reason = f" {verdicts[0].case}: {verdicts[0].reason}" if verdicts else ""
-    return BisectResult(f"No selected case runs at both commits.{reason}", is_complete=False)
+    return BisectResult(f"No selected case runs at both commits.{reason}", is_complete=False, is_decided=False)
 
 
 def _found(commit: Commit, evidence: CaseVerdict, skipped: Sequence[Commit]) -> BisectResult:
@@ -106,20 +111,21 @@ class _Search:
     def _conclude(self, before: Commit, candidates: Sequence[Commit]) -> BisectResult:
         """Measures across the step that the search arrived at: one wrong turn must not blame a bystander."""
         after, case = candidates[-1], self.overall.case
-        self.context.progress(Progress(f"{before.short} against {after.short}, to confirm"))
+        self.context.progress(Progress(f"{after.short} against {before.short}, to confirm"))
         with self.context.session(before.hash) as session:
             step = self._against(session, after, self.context.settings.limits)
             self.keep(session, before)
         if step.verdict != self.overall.verdict and not {step.verdict, self.overall.verdict}.issubset(INCOMPLETE):
             conclusion = (
-                f"{case} is {self.overall.verdict} over the range, but the search ended at {after.short}, where it is "
-                f"'{step.verdict}'. The change is spread over several commits, or too small for this machine's noise."
+                f"Could not decide on one commit. {case} is {self.overall.verdict} over the range, but the search "
+                f"ended at {after.short}, where it is '{step.verdict}'. The change is spread over several commits, "
+                "or too small for this machine's noise."
             )
-            return BisectResult(conclusion, evidence=self.overall, skipped=self.skipped)
+            return BisectResult(conclusion, evidence=self.overall, skipped=self.skipped, is_decided=False)
         if len(candidates) > 1:
             names = ", ".join(commit.short for commit in candidates)
-            conclusion = f"{case} became {step.verdict} at one of {names}; all but the last do not run."
-            return BisectResult(conclusion, None, step, candidates, self.skipped, is_complete=False)
+            conclusion = f"Could not decide between {names}: {case} became {step.verdict}, and only the last runs."
+            return BisectResult(conclusion, None, step, candidates, self.skipped, is_complete=False, is_decided=False)
         return _found(after, step, self.skipped)
 
     def _is_changed_at(self, commit: Commit) -> bool | None:

@@ -1,7 +1,7 @@
 """Alternates the rounds of two commits on one device."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 
 from perf_history.analysis.verdicts.cases import (
     CaseVerdict,
@@ -14,6 +14,7 @@ from perf_history.analysis.verdicts.ratio import Pair
 from perf_history.analysis.verdicts.sequential import settle
 from perf_history.measure.context import MeasureContext
 from perf_history.measure.session import Session
+from perf_history.measure.suites.catalog import Catalog
 from perf_history.model.case import CaseId
 from perf_history.model.measurement import Measurement, kernel_sources
 from perf_history.settings import Settings
@@ -22,23 +23,36 @@ from perf_history.system.text import count
 
 
 class PairedRounds:
-    """`fallback` is the base's code with the base's own suite, for cases that the head's suite cannot run on it."""
+    """`fallback` is the base's code with the base's own suite, for cases that the head's suite cannot run on it.
+
+    `base_catalog` is what the base's own suite has, where that is not the catalog of `fallback` or `base`.
+    """
 
     def __init__(
-        self, base: Session, head: Session, rules: Settings, *, brief: bool, fallback: Session | None = None
+        self,
+        base: Session,
+        head: Session,
+        rules: Settings,
+        *,
+        brief: bool,
+        fallback: Session | None = None,
+        base_catalog: Catalog | None = None,
     ) -> None:
         self._base, self._head, self._fallback = base, head, fallback
+        self._base_catalog = base_catalog or (fallback or base).catalog
         self._rules, self._brief = rules, brief
         self._on_fallback: set[CaseId] = set()
         self.block_seconds: list[float] = []
 
-    def judge(self, cases: Sequence[CaseId]) -> list[CaseVerdict]:
+    def judge(self, cases: Sequence[CaseId], excused: Container[CaseId] = ()) -> list[CaseVerdict]:
         self._base.prepare(cases, " of the base")
         self._head.prepare(cases, " of the head")
-        changes = settle(self, cases, self._rules.gate_budget_s)
+        changes = settle(self, cases, self._rules.gate_budget_s, lambda case: case.benchmark, excused)
+        for session in (self._base, self._head):
+            session.measure_matrix_rate()
         return [
             verdict_with_ratio(case, *self._sides(case), changes[case], self._rules.limits, self._rules.fail_on)
-            if case in changes
+            if case in changes and self.pairs(case)
             else verdict_without_ratio(case, *self._present_sides(case))
             for case in cases
         ]
@@ -84,7 +98,10 @@ class PairedRounds:
 
     def _present_sides(self, case: CaseId) -> tuple[Measurement | None, Measurement | None]:
         base, head = self._sides(case)
-        return base if _has(self._base_session(case), case) else None, head if _has(self._head, case) else None
+        if not base.round_values and (problem := self._base_catalog.problem_of(case)):
+            base = Measurement(status="failed", reason=problem)
+        is_on_base = base.round_values or self._base_catalog.may_have(case)
+        return base if is_on_base else None, head if self._head.catalog.may_have(case) else None
 
 
 def with_second_opinion(
@@ -106,7 +123,3 @@ def with_second_opinion(
 def disturbance_notes(verdicts: Sequence[CaseVerdict]) -> list[str]:
     reasons = [verdict.disturbance for verdict in verdicts if verdict.disturbance]
     return [f"In {count(len(reasons), 'case')}, {reasons[0]}."] if reasons else []
-
-
-def _has(session: Session, case: CaseId) -> bool:
-    return case in session.catalog.cases or session.catalog.problem_of(case) is not None

@@ -8,6 +8,8 @@ from perf_history.model.acceptance import parse_acceptances
     [
         "Subject\n\nPerf-Accept: hidden=1 -- safer -- and simpler\n",
         "perf-accept:hidden=1   --   safer -- and simpler\r\nmore\r\n",
+        "Squashed commit of the following:\n\ncommit 1\n\n    Perf-Accept: hidden=1 -- safer -- and simpler\n",
+        "Text\rPerf-Accept: hidden=1 -- safer -- and simpler\rmore",
         "Perf-Accept: hidden=1 \N{EM DASH} safer -- and simpler",
     ],
 )

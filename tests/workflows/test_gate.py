@@ -90,7 +90,10 @@ def test_a_changed_signature_is_measured_with_the_bases_own_suite(branch):
     document = branch.json("gate", "main", exit_code=1)
     assert toy.verdicts(document) == ADD_SLOWER
     assert document["cases"][0]["cause"] == "benchmark"
-    assert document["notes"] == [f"This change edits the benchmark {toy.BENCHMARK}."]
+    assert document["notes"] == [
+        f"This change edits the benchmark {toy.BENCHMARK}.",
+        "This change edits the suite: benchmarks/ops.py.",
+    ]
     assert not branch.store.exists()
 
 
@@ -164,7 +167,7 @@ NOISY_SUITE = """
 
 def test_undecided_is_shown_and_fails_only_when_strict(repository, tmp_path):
     toy.start(repository, suite=NOISY_SUITE.format(str(tmp_path / "calls")))
-    assert "Passed: 1 undecided, 1 same" in repository.perf_history("gate", "main", "--budget", "0").stdout
+    assert ": 1 undecided, 1 same" in repository.perf_history("gate", "main", "--budget", "0").stdout
     repository.perf_history("gate", "main", "--budget", "0", "--strict", exit_code=1)
 
 

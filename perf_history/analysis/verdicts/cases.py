@@ -1,6 +1,7 @@
 """Turns what two sides measured into a verdict for each case, with its reason."""
 
 import math
+import re
 import statistics
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,8 +15,16 @@ from perf_history.model.causes import Cause, Difference, cause_of, differences, 
 from perf_history.model.limits import LimitRules, Limits
 from perf_history.model.measurement import BROKEN, Measurement
 from perf_history.model.metrics import METRICS, Metric
+from perf_history.model.units import format_change
 
-Verdict = Literal["wrong", "failed", "missing", "slower", "undecided", "accepted", "faster", "new", "skipped", "same"]
+Verdict = Literal[
+    "wrong", "failed", "missing", "uncompared", "slower", "undecided", "accepted", "faster", "new", "skipped", "same"
+]
+
+# The reasons of a case whose code did not build or import. They say nothing about the case itself.
+_NOT_LOADED = re.compile(
+    r"the build failed|(importing|reading) .* failed|(setup_cache failed: )?(Import|ModuleNotFound|Leak)Error"
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,27 @@ class CaseVerdict:
     kernel_hashes: tuple[str, str] | None = None  # only where they differ
     rises: tuple[Rise, ...] = ()
     disturbance: str | None = None
+    is_addition: bool = False  # it is `new` because the base has no such case, and not because it fails there
+    is_wrong_for_base: bool = False  # it is `wrong` only by the base's check, which the change may mean to replace
+
+    @property
+    def can_be_intended(self) -> bool:
+        """A failure or a result that its own oracle refuses cannot."""
+        return (
+            self.verdict in ("slower", "missing", "uncompared")
+            or self.is_wrong_for_base
+            or self.may_be_slower
+            or self.is_mended
+        )
+
+    @property
+    def is_mended(self) -> bool:
+        """It fails on the base, so there is nothing to compare it with."""
+        return self.verdict == "new" and not self.is_addition
+
+    @property
+    def may_be_slower(self) -> bool:
+        return self.verdict == "undecided" and self.change is not None and self.change.is_suspect
 
     @property
     def slowdown(self) -> float | None:
@@ -66,7 +96,13 @@ def verdict_without_ratio(case: CaseId, base: Measurement | None, head: Measurem
     unit = next((side.unit for side in (head, base) if side and side.unit), "")
     base_value, head_value = (side.value if side and side.unit == unit else None for side in (base, head))
     return CaseVerdict(
-        case=case, verdict=verdict, reason=reason, unit=unit, base_value=base_value, head_value=head_value
+        case=case,
+        verdict=verdict,
+        reason=reason,
+        unit=unit,
+        base_value=base_value,
+        head_value=head_value,
+        is_addition=verdict == "new" and (base is None or base.status == "skipped"),
     )
 
 
@@ -90,12 +126,17 @@ def verdict_with_ratio(
         and _limits(case, base, head, rules).movement(*_values(base, head)) != verdict
     ):
         reasons.insert(0, "round by round it moved more than the two values show")
+    if pool := change.pool:
+        figures = f"{format_change(pool.ratio)} ({format_change(pool.low)} to {format_change(pool.high)})"
+        reasons.insert(0, f"{pool.size} cases of {pool.name}, each too noisy to judge, are together {figures}")
     if change.low is None and change.rounds == 1:
         reasons.append("one value on a side, so judged by the thresholds alone")
     if disturbance := head.disturbance or base.disturbance:
         reasons.append(disturbance)
     if any(rise.metric.name in fail_on for rise in rises):
         verdict = "slower"
+    if weakening := base.check and head.check and base.check.weakening_in(head.check):
+        verdict, reasons = "wrong", [weakening]
     return CaseVerdict(
         case=case,
         verdict=verdict,
@@ -109,28 +150,31 @@ def verdict_with_ratio(
         kernel_hashes=next(((one.old, one.new) for one in found if one.cause == "kernel"), None),
         rises=rises,
         disturbance=disturbance,
+        is_wrong_for_base=verdict == "wrong",
     )
 
 
 def after_second_opinion(first: CaseVerdict, second: CaseVerdict) -> CaseVerdict:
     """A slowdown stands if it shows again, if only as an interval on the worse side."""
-    if second.verdict == "undecided" and second.change and second.change.low and second.change.high:
-        stands = second.change.high < 1 if second.higher_is_better else second.change.low > 1
-    else:
-        stands = second.verdict == "slower"
-    if stands:
+    is_probable = second.verdict == "undecided" and second.change and second.change.is_probably_worse
+    if is_probable or second.verdict == "slower":
         return first
     return replace(second, reason=f"{second.reason}; it read slower before both sides were imported anew")
 
 
 def apply_acceptances(verdict: CaseVerdict, acceptances: Iterable[Acceptance]) -> CaseVerdict:
-    """A slowdown or a removal can be intended. A failure or a wrong result cannot."""
-    looks_slower = verdict.verdict == "undecided" and verdict.change is not None and verdict.change.is_suspect
-    if verdict.verdict in ("slower", "missing") or looks_slower:
-        for acceptance in acceptances:
-            if verdict.case in acceptance.selection:
-                return replace(verdict, verdict="accepted", reason=f"{acceptance.reason} ({verdict.reason})")
+    for acceptance in acceptances:
+        if verdict.can_be_intended and verdict.case in acceptance.selection:
+            return replace(verdict, verdict="accepted", reason=f"{acceptance.reason} ({verdict.reason})")
     return verdict
+
+
+def with_bases_suite(verdict: CaseVerdict, by_base: CaseVerdict) -> CaseVerdict:
+    """`by_base` comes from the benchmark as it was before the change. Where that no longer runs, it says nothing."""
+    if by_base.verdict not in ("slower", "wrong"):
+        return verdict
+    reason = f"with the base's own benchmark, {by_base.reason}"
+    return replace(by_base, reason=reason, is_wrong_for_base=by_base.verdict == "wrong")
 
 
 def geometric_mean_slowdown(verdicts: Iterable[CaseVerdict]) -> float | None:
@@ -146,9 +190,11 @@ def _status_verdict(base: Measurement | None, head: Measurement | None) -> tuple
         if base is None:
             return "new", "the base has no such case"
         if base.status == "ok":
-            return "new", f"the base measured it in {base.unit}"
+            return "uncompared", f"the base measured it in {base.unit}"
         if base.round_values:
-            return "undecided", f"{base.status} on the base after it had run: {base.reason}"
+            return "uncompared", f"{base.status} on the base after it had run: {base.reason}"
+        if base.status == "failed" and _NOT_LOADED.match(base.reason or ""):
+            return "uncompared", f"on the base, {base.reason}"
         return "new", f"{base.status} on the base: {base.reason}"
     if base and base.status != "skipped":
         return "missing", f"now skipped: {head.reason}" if head else "the suite no longer has this case"
@@ -178,11 +224,12 @@ def _explanation(
 ) -> tuple[Cause | None, list[str]]:
     has_moved = verdict in ("slower", "faster")
     reasons = ["within the threshold"] if verdict == "same" else []
-    reasons += [explained(found)] if found or has_moved else []
-    if has_moved and not found:
-        has_sources = base.kernel_hash and head.kernel_hash
-        reasons.append("the generated kernel is the same" if has_sources else "there is no kernel source to compare")
-    reasons += [f"{rise.metric.label} {'fell' if rise.after < rise.before else 'rose'}" for rise in rises]
+    if found:
+        reasons.append(explained(found))
+    elif has_moved and base.kernel_hash and head.kernel_hash:
+        reasons.append("the generated kernel is the same")
+    elif has_moved:
+        reasons.append("there is no kernel source to compare")
     if found or has_moved:
         return cause_of(found), reasons
     return ("host" if rises[0].metric.lies_on_host else "unknown") if rises else None, reasons

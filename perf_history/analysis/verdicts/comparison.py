@@ -10,7 +10,7 @@ from perf_history.model.case import CaseId
 from perf_history.model.measurement import BROKEN
 from perf_history.system.errors import ExitCode
 
-INCOMPLETE = (*BROKEN, "missing")
+INCOMPLETE = (*BROKEN, "missing", "uncompared")
 _SEVERITY = {verdict: rank for rank, verdict in enumerate(get_args(Verdict))}
 
 
@@ -36,6 +36,7 @@ class Comparison:
     cases: list[CaseVerdict]
     command: str  # reproduces it
     strict: bool = False
+    reads_acceptances: bool = False
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # what could not be read; these fail the run
     kernel_sources: Mapping[str, str] = field(default_factory=dict)  # by hash
@@ -43,9 +44,17 @@ class Comparison:
 
     @property
     def exit_code(self) -> ExitCode:
-        if self.problems or any(case.verdict in INCOMPLETE for case in self.cases):
+        if self.problems or self.rests_on_nothing or any(case.verdict in INCOMPLETE for case in self.cases):
             return ExitCode.INCOMPLETE
         return ExitCode.REGRESSION if any(map(self.fails, self.cases)) else ExitCode.OK
+
+    @property
+    def rests_on_nothing(self) -> bool:
+        """A change that only adds cases, or whose cases are accepted, has nothing to be compared in."""
+        if any(case.change or case.verdict == "accepted" for case in self.cases):
+            return False
+        running = [case for case in self.cases if case.verdict != "skipped"]
+        return not running or not all(case.is_addition for case in running)
 
     def fails(self, case: CaseVerdict) -> bool:
         return case.verdict in (*INCOMPLETE, "slower") or (self.strict and case.verdict == "undecided")

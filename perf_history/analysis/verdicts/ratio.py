@@ -48,7 +48,22 @@ class Pair:
     base: Sequence[float]
     head: Sequence[float]
     limits: Limits
-    values: tuple[float, float] | None = None  # the sides' own, where the rounds are those of several runs
+    given: tuple[float, float] | None = None  # the sides' values, where the rounds are those of several runs
+
+    @property
+    def values(self) -> tuple[float, float]:
+        return self.given or (typical(self.base), typical(self.head))
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Undecided cases that are slower together. Its ratios are turned so that above 1 is worse."""
+
+    name: str
+    size: int
+    ratio: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
@@ -62,6 +77,9 @@ class Judgement:
     rounds: int
     # Undecided, and so far it looks like a regression.
     is_suspect: bool = False
+    # Its own 95% interval lies on the worse side, which among many cases is no proof.
+    is_probably_worse: bool = False
+    pool: Pool | None = None  # where it is `slower` only together with others
 
 
 def trimmed_count(rounds: int) -> int:
@@ -90,47 +108,49 @@ def unpaired_estimate(base: Sequence[float], head: Sequence[float]) -> Estimate:
 
 def judge_paired(pair: Pair, alarm_tail: float, last: bool) -> Judgement:
     """One look at alternated rounds. Chance gives a change with probability `alarm_tail` at most."""
-    estimate = paired_estimate(pair.base, pair.head)
+    differences = _differences(pair.base, pair.head)
+    estimate = trimmed_mean(differences)
     judgement = _judgement(pair, estimate, estimate.tail_beyond_zero() <= alarm_tail, last)
+    if judgement.finding != "undecided":
+        return judgement
     # Before there are enough rounds to trim, one outlier can hide a slowdown from the mean, but not from the median.
-    centers = estimate.center, statistics.median(_differences(pair.base, pair.head))
-    looks_worse = "slower" in _movements(pair, centers)
-    return replace(judgement, is_suspect=judgement.finding == "undecided" and looks_worse)
+    centers = estimate.center, statistics.median(differences)
+    return replace(judgement, is_suspect="slower" in _movements(pair, pair.values[0], centers))
 
 
 def judge_stored(pair: Pair, alarm_tail: float) -> Judgement:
     """The only look at rounds that were measured apart. With one value on a side, the limits alone decide."""
     if min(len(pair.base), len(pair.head)) == 1:
-        return Judgement(pair.limits.movement(*_values(pair)), ratio_of(*_values(pair)), None, None, 1)
+        return Judgement(pair.limits.movement(*pair.values), ratio_of(*pair.values), None, None, 1)
     estimate = unpaired_estimate(pair.base, pair.head)
     # Three stored rounds rarely reach the suite's level, and no more can be had; an interval past the limits is enough.
-    is_clear = _movements(pair, estimate.interval()) == {pair.limits.direction(estimate.center)}
-    return _judgement(pair, estimate, is_clear or estimate.tail_beyond_zero() <= alarm_tail, last=True)
+    is_clear = set(_movements(pair, pair.values[0], estimate.interval())) == {pair.limits.direction(estimate.center)}
+    judgement = _judgement(pair, estimate, is_clear or estimate.tail_beyond_zero() <= alarm_tail, last=True)
+    return replace(
+        judgement, is_suspect=judgement.finding == "undecided" and pair.limits.movement(*pair.values) == "slower"
+    )
 
 
 def _judgement(pair: Pair, estimate: Estimate, is_real: bool, last: bool) -> Judgement:
-    """Before the last look, both the values and the whole interval must pass the limits. At it, either will do."""
-    leaning = pair.limits.direction(estimate.center)
-    by_values, by_interval = {pair.limits.movement(*_values(pair))}, _movements(pair, estimate.interval())
-    judgement = Judgement("undecided", ratio_of(*_values(pair)), None, None, min(len(pair.base), len(pair.head)))
-    if judgement.ratio and _are_positive(pair.base, pair.head):
-        ends = [judgement.ratio, *map(_ratio, estimate.interval())]
-        judgement = replace(judgement, low=min(ends), high=max(ends))
-    if is_real and (any if last else all)(found == {leaning} for found in (by_values, by_interval)):
-        return replace(judgement, finding=leaning)
-    return replace(judgement, finding="same") if by_values | by_interval == {"same"} else judgement
+    """Before the last look, the whole interval and both estimates must pass the limits. At it, either will do."""
+    values, interval, leaning = pair.values, estimate.interval(), pair.limits.direction(estimate.center)
+    shown, (center, *ends) = pair.limits.movement(*values), _movements(pair, values[0], [estimate.center, *interval])
+    finding: Movement | Literal["undecided"] = "same" if {shown, *ends} == {"same"} else "undecided"
+    if is_real and (any if last else all)([set(ends) == {leaning}, shown == center == leaning]):
+        finding = leaning
+    ratio, low, high = ratio_of(*values), None, None
+    if ratio and _are_positive(pair.base, pair.head):
+        # Until chance is ruled out for the whole suite, the interval that is shown does not rule it out either.
+        low, *_, high = sorted([ratio, *map(_ratio, interval), *([] if is_real else [1.0])])
+    is_probably_worse = leaning == "slower" and math.prod(interval) > 0
+    return Judgement(finding, ratio, low, high, min(len(pair.base), len(pair.head)), False, is_probably_worse)
 
 
-def _values(pair: Pair) -> tuple[float, float]:
-    return pair.values or (typical(pair.base), typical(pair.head))
-
-
-def _movements(pair: Pair, shifts: Iterable[float]) -> set[Movement]:
+def _movements(pair: Pair, before: float, shifts: Iterable[float]) -> list[Movement]:
     """What the limits make of the base's value, moved by each of these on the scale of `_scaled`."""
-    before, _ = _values(pair)
     if _are_positive(pair.base, pair.head):
-        return {pair.limits.movement(before, before * _ratio(shift)) for shift in shifts}
-    return {pair.limits.movement(before, before + shift * _size(pair.base, pair.head)) for shift in shifts}
+        return [pair.limits.movement(before, before * _ratio(shift)) for shift in shifts]
+    return [pair.limits.movement(before, before + shift * _size(pair.base, pair.head)) for shift in shifts]
 
 
 def _differences(base: Sequence[float], head: Sequence[float]) -> list[float]:

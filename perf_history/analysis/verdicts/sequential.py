@@ -5,13 +5,16 @@ evenly over the cases and the planned looks. By Bonferroni's inequality it holds
 """
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, Protocol
 
+from perf_history.analysis.verdicts.pooling import SUITE, Key, pooled
 from perf_history.analysis.verdicts.ratio import Estimate, Judgement, Pair, judge_paired, paired_estimate, trimmed_count
 
 SUITE_FALSE_ALARM_RATE = 0.005
+# The part of it that goes to the tests of undecided cases together.
+_POOLED_SHARE = 0.2
 ROUNDS_PER_BLOCK = 2
 # After how many rounds a case is judged. One more look is kept for wherever the budget ends.
 LOOKS = (4, 6, 8, 10, 12, 16, 20, 24, 32, 40)
@@ -20,8 +23,6 @@ _DETECTION_POWER = 0.95
 _BUDGET_BLOCKS = 3
 _LEAST_BUDGET_S = 15.0
 _FEW_SUSPECTS = 3
-
-Key = TypeVar("Key", bound=Hashable)
 
 
 class Contest(Protocol[Key]):
@@ -33,7 +34,7 @@ class Contest(Protocol[Key]):
 
 
 def alarm_tail(case_count: int) -> float:
-    return SUITE_FALSE_ALARM_RATE / max(case_count, 1) / (len(LOOKS) + 1)
+    return SUITE_FALSE_ALARM_RATE * (1 - _POOLED_SHARE) / max(case_count, 1) / (len(LOOKS) + 1)
 
 
 def default_budget(whole_block_s: float) -> float:
@@ -42,9 +43,16 @@ def default_budget(whole_block_s: float) -> float:
 
 
 def settle(
-    contest: Contest[Key], cases: Sequence[Key], budget_s: float | None = None
+    contest: Contest[Key],
+    cases: Sequence[Key],
+    budget_s: float | None = None,
+    operator_of: Callable[[Key], str] = lambda _: SUITE,
+    excused: Container[Key] = (),
 ) -> dict[Key, dict[str, Judgement]]:
-    """Measures until each case is settled. The first look is always paid for; `budget_s` is for the rounds after it."""
+    """Measures until each case is settled. The first look is always paid for; `budget_s` is for the rounds after it.
+
+    The `excused` cases may be slower, so they are no evidence against the others.
+    """
     trials = _Trials(contest, cases)
     block_s = block_s_per_case = spent = 0.0
     for _ in range(LOOKS[0] // ROUNDS_PER_BLOCK):
@@ -59,7 +67,15 @@ def settle(
     few = max(_FEW_SUSPECTS, len(cases) // 10)
     while budget_s is None and spent < 2 * allowed_s and 0 < len(due := trials.suspects()) <= few:
         spent += trials.advance(due)
-    return trials.conclude()
+    changes = trials.conclude()
+    undecided = {
+        case: (contest.pairs(case)[MAIN], own[MAIN])
+        for case, own in changes.items()
+        if own[MAIN].finding == "undecided" and case not in excused
+    }
+    for case, judgement in pooled(undecided, operator_of, SUITE_FALSE_ALARM_RATE * _POOLED_SHARE).items():
+        changes[case][MAIN] = judgement
+    return changes
 
 
 def round_noise(pair: Pair) -> float:

@@ -56,8 +56,9 @@ def judge_sides(
 
 def _doubted(verdict: CaseVerdict) -> CaseVerdict:
     """Unlike a gate's, these sides did not take turns under one disturbance, benchmark and timer."""
-    if verdict.disturbance and verdict.verdict in ("slower", "faster"):
-        return replace(verdict, verdict="undecided")
-    if verdict.cause in INCOMPARABLE and verdict.verdict in ("slower", "faster"):
-        return replace(verdict, verdict="undecided", reason=f"not like for like: {verdict.reason}")
-    return verdict
+    is_doubtful = verdict.disturbance or verdict.cause in INCOMPARABLE
+    if not (is_doubtful and verdict.change and verdict.verdict in ("slower", "faster")):
+        return verdict
+    change = replace(verdict.change, is_suspect=verdict.verdict == "slower", is_probably_worse=False)
+    reason = verdict.reason if verdict.disturbance else f"not like for like: {verdict.reason}"
+    return replace(verdict, verdict="undecided", change=change, reason=reason)

@@ -1,6 +1,7 @@
 """Puts the code of one commit, or of the working tree, where a measuring process can import it."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -14,9 +15,11 @@ from perf_history.measure.checkout.isolation import CodeTree
 from perf_history.measure.processes.scratch import Scratch
 from perf_history.settings import Settings
 from perf_history.system.errors import UserError
-from perf_history.system.git import GitError, Repository, run_git
+from perf_history.system.git import GitError, Repository, Setting, run_git, settings_of, settings_variables
 
 CHECKOUT_NAME = "project"
+_VERSION_FILE = re.compile(r"_*(git_|scm_)?version_*\.py")
+_LFS_KEY = re.compile(r"(filter\.lfs|lfs|remote|http|credential|url)\.")
 
 
 def prepare_code(
@@ -27,8 +30,10 @@ def prepare_code(
     checkout = folder / CHECKOUT_NAME
     if commit:
         check_out(repository, commit, checkout)
+        _copy_version_files(repository, checkout)
     elif has_build_steps(settings):
         _copy_working_tree(repository, checkout)
+        _copy_version_files(repository, checkout)
     else:
         checkout = repository.root
     variables = {
@@ -63,8 +68,31 @@ def check_out(repository: Repository, commit: str, target: Path) -> None:
     # Builds take their version number from tags.
     tags = repository.text("for-each-ref", "--format=create %(refname) %(objectname)", "refs/tags")
     run_git(target, "update-ref", "--stdin", stdin=tags)
-    run_git(target, "-c", "core.hooksPath=/dev/null", "checkout", "--quiet", "--detach", commit)
+    settings = [("core.hooksPath", os.devnull), *_lfs_settings(repository, common, target)]
+    run_git(target, "checkout", "--quiet", "--detach", commit, variables=settings_variables(settings))
     _check_out_submodules(repository, target)
+
+
+def _lfs_settings(repository: Repository, git_folder: Path, target: Path) -> list[Setting]:
+    """Git LFS reads the clone's objects, and fetches as the clone would. A file that cannot be had stays a pointer."""
+    own = [(key, value) for key, value in settings_of(repository.root) if _LFS_KEY.match(key)]
+    if "filter.lfs.process" not in dict(own):
+        return []
+    # Not among the variables, where it would also apply to a remote that is a folder.
+    run_git(target, "config", "lfs.storage", str(git_folder / dict(own).get("lfs.storage", "lfs")))
+    return [*(one for one in own if one[0] != "lfs.storage"), ("lfs.skipdownloaderrors", "true")]
+
+
+def _copy_version_files(repository: Repository, checkout: Path) -> None:
+    """An install generates them, and git ignores them. Any other generated file may hold the working tree's code."""
+    listing = run_git(repository.root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    for name in map(Path, map(os.fsdecode, listing.split(b"\0"))):
+        if (
+            _VERSION_FILE.fullmatch(name.name)
+            and (checkout / name).parent.is_dir()
+            and not os.path.lexists(checkout / name)
+        ):
+            shutil.copyfile(repository.root / name, checkout / name)
 
 
 def _check_out_submodules(repository: Repository, checkout: Path) -> None:

@@ -63,6 +63,9 @@ class Catalog:
         name = f"{case.benchmark}."
         return next((why for part, why in self.problems.items() if not part or name.startswith(f"{part}.")), None)
 
+    def may_have(self, case: CaseId) -> bool:
+        return case in self.cases or self.problem_of(case) is not None
+
     def descriptions(self) -> list[dict[str, Any]]:
         return list({case.benchmark.name: case.benchmark.description for case in self.cases.values()}.values())
 

@@ -15,7 +15,8 @@ def tensors_in(**roots: object) -> dict[str, Any]:
     """Those in closures, containers and attributes, by the path that leads to each. Modules' own are left out."""
     import torch
 
-    found, pending, seen = {}, deque(roots.items()), {}
+    found, pending = {}, deque(roots.items())
+    seen: dict[int, object] = {}  # holds each object, so that its id stays its own
     while pending and len(seen) < _MOST_OBJECTS:
         path, value = pending.popleft()
         if id(value) in seen or inspect.ismodule(value) or inspect.isclass(value):

@@ -10,7 +10,7 @@ from perf_history.model.causes import explained
 from perf_history.model.selection import expression_for
 from perf_history.model.units import SECONDS, format_change, format_value
 from perf_history.system.commits import short
-from perf_history.system.text import count
+from perf_history.system.text import count, first_line
 
 _NAMED_BENCHMARKS = 2
 _VERBS = {"failed": "began to fail", "missing": "vanished"}
@@ -60,10 +60,6 @@ def case_cells(case: Change) -> tuple[str, str, str]:
     """Before, after, and the change or what became of the case."""
     before, after = (format_value(value, case.series.unit, like=case.before) for value in (case.before, case.after))
     return before, after, first_line(case.reason) if case.reason else format_change(case.ratio)
-
-
-def first_line(reason: str) -> str:
-    return reason.strip().partition("\n")[0][:200]
 
 
 def where_measured(case: Change) -> str:

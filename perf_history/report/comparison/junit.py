@@ -21,9 +21,11 @@ def comparison_junit(comparison: Comparison) -> str:
                 ElementTree.SubElement(test, tag, type=case.verdict, message=_message(case))
             else:
                 ElementTree.SubElement(test, "system-out").text = _message(case)
-    if comparison.problems:
+    # Or a report of skipped tests alone would read as a pass.
+    problems = [*comparison.problems, *([wording.conclusion(comparison)] if comparison.rests_on_nothing else [])]
+    if problems:
         suite = ElementTree.SubElement(root, "testsuite", name="perf-history")
-        for number, problem in enumerate(comparison.problems, start=1):
+        for number, problem in enumerate(problems, start=1):
             test = ElementTree.SubElement(suite, "testcase", classname="perf-history", name=f"problem {number}")
             ElementTree.SubElement(test, "error", message=printable(problem))
     for element in (*root, root):

@@ -21,11 +21,13 @@ _GRID_AXES = ("hidden", "num_tokens")
 
 
 def comparison_markdown(comparison: Comparison) -> str:
-    opening = [f"## Performance: {wording.conclusion(comparison)}", _text(wording.title(comparison))]
+    opening = [f"## Performance: {markdown_text(wording.conclusion(comparison))}", _text(wording.title(comparison))]
     if remarks := [*comparison.problems, *comparison.notes]:
         more = [f"and {len(remarks) - _MOST_NOTES} more"] if len(remarks) > _MOST_NOTES else []
         opening.append("\n".join(f"- {_text(remark)}" for remark in [*remarks[:_MOST_NOTES], *more]))
     closing = ["To reproduce:", markdown_block(comparison.command, "sh")]
+    if lines := [line for line in wording.acceptance_lines(comparison) if len(line) <= 10 * _LONGEST_CELL]:
+        closing[:0] = wording.HOW_TO_ACCEPT, markdown_block("\n".join(lines), "text")
     room = MAX_BYTES - _size([*opening, *closing]) - _LONGEST_CELL
     diffs = list(_diffs(comparison))
     for most_rows, with_unchanged in _ECONOMIES:
@@ -60,7 +62,7 @@ def _section(comparison: Comparison, operator: Operator, most_rows: int | None, 
 
 
 def _table(comparison: Comparison, cases: Sequence[CaseVerdict], most_rows: int | None) -> str:
-    header = ["verdict", "case", "base", "head", "change", "95% interval", "why"]
+    header = ["verdict", "case", "base", "head", "change", "interval", "why"]
     header += ["noise", "detectable"] if comparison.sensitivity else []
     rows = []
     for case in cases[:most_rows]:

@@ -17,6 +17,8 @@ def format_comparison(comparison: Comparison, every_case: bool = False) -> str:
     blocks = [printable(wording.title(comparison))]
     blocks += [_operator(comparison, operator, every_case) for operator in comparison.operators()]
     blocks += _diffs(comparison)
+    if lines := wording.acceptance_lines(comparison):
+        blocks.append("\n".join([wording.HOW_TO_ACCEPT, *lines]))
     blocks.append("\n".join(map(printable, [*comparison.notes, *comparison.problems, wording.conclusion(comparison)])))
     return "\n\n".join(blocks)
 

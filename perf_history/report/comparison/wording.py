@@ -4,12 +4,19 @@ from collections.abc import Mapping
 
 from perf_history.analysis.verdicts.cases import CaseVerdict, Rise
 from perf_history.analysis.verdicts.comparison import Comparison, Operator
+from perf_history.model.acceptance import REASON_PLACEHOLDER, TRAILER
 from perf_history.model.case import CaseId, describe_params
+from perf_history.model.selection import expression_for
 from perf_history.model.units import format_change, format_value
 from perf_history.report.kernel_diff import kernel_diff
 from perf_history.system.commits import short
 from perf_history.system.errors import ExitCode
-from perf_history.system.text import count
+from perf_history.system.text import count, first_line
+
+HOW_TO_ACCEPT = (
+    "If the change is intended, add this to a commit message or to the pull request's text, with your reason:"
+)
+_MOST_ACCEPTANCE_LINES = 10
 
 
 def title(comparison: Comparison) -> str:
@@ -18,9 +25,54 @@ def title(comparison: Comparison) -> str:
 
 
 def conclusion(comparison: Comparison) -> str:
+    """People act on this line without reading on, so it holds whatever limits a pass."""
     counts = ", ".join(f"{number} {verdict}" for verdict, number in comparison.counts().items())
-    word = "Passed" if comparison.exit_code == ExitCode.OK else "Failed"
-    return f"{word}: {counts or 'no cases'}" + (f" of {count(len(comparison.cases), 'case')}" if counts else "")
+    tally = f"{counts} of {count(len(comparison.cases), 'case')}" if counts else "no cases"
+    if comparison.exit_code != ExitCode.OK:
+        return f"Failed: {tally}{_obstacle(comparison)}"
+    doubts = []
+    if suspects := [case.change for case in comparison.cases if case.may_be_slower and case.change]:
+        probable = sum(change.is_probably_worse for change in suspects)
+        doubts += [f"{count(probable, 'case')} probably slower"] * bool(probable)
+        doubts += [f"{count(len(suspects) - probable, 'case')} possibly slower"] * (probable < len(suspects))
+    if mended := sum(case.is_mended for case in comparison.cases):
+        doubts.append(f"{count(mended, 'case')} broken on the base and not compared")
+    if not any(case.change for case in comparison.cases):
+        doubts.append("no case on both sides to compare")
+    return f"Passed, but with {' and '.join(doubts)}: {tally}" if doubts else f"Passed: {tally}"
+
+
+def _obstacle(comparison: Comparison) -> str:
+    """Why cases were not compared, and what to do, unless the head's own faults are the thing to mend."""
+    if uncompared := [case for case in comparison.cases if case.verdict == "uncompared"]:
+        remedy = "Mend the base or the settings build_command and source_roots, or else accept these cases"
+        return f". The base could not be measured ({first_line(uncompared[0].reason)}). {remedy}."
+    if comparison.problems or not comparison.rests_on_nothing or any(map(comparison.fails, comparison.cases)):
+        return ""
+    first = next(iter(comparison.worst_first()), None)
+    if first is None or first.verdict == "skipped":
+        cause = f"every case is skipped ({first_line(first.reason)})" if first else "there is no case"
+        return f". Nothing was compared, because {cause}. Check --device and -K, or run perf-history doctor."
+    cause = first_line(next(case.reason for case in comparison.cases if case.is_mended))
+    return f". Nothing was compared ({cause}). Mend the base, or else accept these cases."
+
+
+def acceptance_lines(comparison: Comparison) -> list[str]:
+    """The trailers that would accept those failing cases that can be intended."""
+    expressions: list[str] = []
+    for operator in comparison.operators() if comparison.reads_acceptances and comparison.exit_code else ():
+        cases = [
+            case.case
+            for case in operator.cases
+            if case.can_be_intended and (comparison.fails(case) or comparison.rests_on_nothing)
+        ]
+        if len(cases) == len(operator.cases) or len(cases) > _MOST_ACCEPTANCE_LINES:
+            cases = [CaseId(operator.benchmark, "{}")]
+        expressions += map(expression_for, cases)
+    lines = [
+        f"{TRAILER}: {expression} -- {REASON_PLACEHOLDER}" for expression in expressions if expression.isprintable()
+    ]
+    return lines[:_MOST_ACCEPTANCE_LINES]
 
 
 def is_noteworthy(case: CaseVerdict) -> bool:
@@ -46,7 +98,7 @@ def cells(comparison: Comparison, case: CaseVerdict) -> dict[str, str]:
         "base": base,
         "head": head,
         "change": change(case),
-        "95% interval": f"{format_change(found.low)} to {format_change(found.high)}"
+        "interval": f"{format_change(found.low)} to {format_change(found.high)}"
         if found and found.low is not None
         else "-",
         "rounds": str(found.rounds) if found else "-",
@@ -79,7 +131,7 @@ def _rise(rise: Rise) -> str:
     before, after = (
         format_value(value, rise.metric.unit, like=rise.before or rise.after) for value in (rise.before, rise.after)
     )
-    return f"{rise.metric.label} {before} -> {after}"
+    return f"{rise.metric.label} {'fell' if rise.after < rise.before else 'rose'} from {before} to {after}"
 
 
 def mean(operator: Operator) -> str:

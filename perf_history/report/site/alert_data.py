@@ -12,6 +12,7 @@ from perf_history.report.site import packing
 from perf_history.report.site.contents import Contents, case_label
 from perf_history.report.site.packing import Document
 from perf_history.system.commits import short
+from perf_history.system.text import first_line
 
 _MOST_DIFFS = 8
 _MOST_DIFF_LINES = 400
@@ -90,7 +91,7 @@ def _case_record(contents: Contents, case: Change) -> Document:
         "ratio": packing.rounded(case.ratio, 7),
         "state": case.state,
         "cause": case.cause,
-        "reason": case.reason and wording.first_line(case.reason),
+        "reason": case.reason and first_line(case.reason),
     }
 
 

@@ -13,12 +13,12 @@ from perf_history.analysis.history.series import Series
 from perf_history.analysis.steps.noise import Floats, Indices
 from perf_history.model.case import describe_value
 from perf_history.model.metrics import METRICS, RATES, Metric
-from perf_history.report.alerts import wording
 from perf_history.report.site import packing
 from perf_history.report.site.alert_data import alert_summary
 from perf_history.report.site.contents import BenchmarkView, Contents, Track, case_label
 from perf_history.report.site.headline import failing_series, headline_of
 from perf_history.report.site.packing import Document
+from perf_history.system.text import first_line
 
 RECENT_COMMITS = 30
 # The first page stays small whatever the store holds.
@@ -208,6 +208,6 @@ def _failing_record(contents: Contents, series: Series) -> Document:
         "key": series.key.params,
         "label": case_label(series.key.params),
         "status": contents.columns.text("status", row),
-        "reason": wording.first_line(contents.columns.text("reason", row) or ""),
+        "reason": first_line(contents.columns.text("reason", row) or ""),
         "commit": contents.commit(history.points.position[series.points.stop - 1]),
     }

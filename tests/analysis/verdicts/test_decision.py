@@ -128,7 +128,7 @@ def test_the_smallest_detectable_change_is_detected():
 
 
 def test_whole_gates_on_rough_noise():
-    unchanged, slowed = simulation.scenarios(None)
+    unchanged, slowed, *_ = simulation.scenarios(None)
     assert simulation.simulate(unchanged, 200, with_peers=False).ours <= 0.005
     assert simulation.simulate(slowed, 200, with_peers=False).ours >= 0.95
 
@@ -156,3 +156,58 @@ def test_a_slowdown_of_every_pair_of_rounds_is_not_hidden_by_equal_medians():
     pair = ratio.Pair(base, head, LIMITS)
     assert ratio.judge_paired(pair, 1e-4, last=False).is_suspect
     assert ratio.judge_paired(pair, 1e-4, last=True).finding == "slower"
+
+
+def test_whole_gates_where_no_single_case_can_be_settled():
+    *_, unchanged, all_slowed = simulation.scenarios(None)
+    assert simulation.simulate(unchanged, 200, with_peers=False).ours <= 0.005
+    assert simulation.simulate(all_slowed, 40, with_peers=False).ours >= 0.95
+
+
+@pytest.mark.parametrize(("true_ratio", "higher_is_better"), [(1.44, False), (1 / 1.44, True)])
+def test_one_operators_undecided_cases_fail_together_among_others_that_are_not_slower(true_ratio, higher_is_better):
+    cases = {
+        (name, n): (level, 0.35) for name, level in (("slow", true_ratio), ("fast", 1 / true_ratio)) for n in range(40)
+    }
+    contest = Noisy(cases, limits=Limits(0.05, 0, higher_is_better))
+    changes = sequential.settle(contest, list(cases), 400, lambda case: case[0])
+    pools = {
+        case: own[sequential.MAIN].pool for case, own in changes.items() if own[sequential.MAIN].finding == "slower"
+    }
+    assert {name for name, _ in pools} == {"slow"}
+    (pool,) = set(filter(None, pools.values()))
+    assert (pool.name, pool.ratio) == ("slow", pytest.approx(1.44, rel=0.1))
+
+
+def test_accepted_cases_are_no_evidence_against_the_others():
+    cases = {**dict.fromkeys(range(40), (1.44, 0.35)), **dict.fromkeys(range(40, 50), (1.0, 0.35))}
+    changes = sequential.settle(Noisy(cases), list(cases), 150, excused=range(40))
+    assert "slower" not in {changes[case][sequential.MAIN].finding for case in range(40, 50)}
+
+
+def test_noise_that_all_cases_of_a_round_share_counts_once():
+    class Shared(Noisy):
+        def measure_block(self, names):
+            for side in (0, 1):
+                luck = np.exp(self.rng.normal(0, 0.3, 2))
+                for name in names:
+                    self.values[name][side].extend(luck * np.exp(self.rng.normal(0, 0.01, 2)))
+            return len(names)
+
+    failed = sum(
+        "slower" in {one.finding for one in Shared(dict.fromkeys(range(20)), seed).settle(40).values()}
+        for seed in range(100)
+    )
+    assert failed <= 1
+
+
+@given(st.lists(st.floats(0.5, 3), min_size=4, max_size=12), st.booleans())
+def test_an_interval_that_lies_past_the_threshold_is_a_verdict(ratios, last):
+    change = ratio.judge_paired(ratio.Pair([1.0] * len(ratios), ratios, LIMITS), 1e-5, last)
+    assert change.low <= 1.0501 or change.finding == "slower"
+
+
+def test_a_small_shift_of_every_round_is_not_failed_by_medians_that_jump():
+    base, head = [1.0] * 11 + [1.3] * 10, [1.02] * 10 + [1.326] * 11
+    change = ratio.judge_paired(ratio.Pair(base, head, LIMITS), 1e-4, last=True)
+    assert (change.finding, change.ratio) == ("undecided", pytest.approx(1.326))

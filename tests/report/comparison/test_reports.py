@@ -10,9 +10,11 @@ from markdown_it import MarkdownIt
 
 from perf_history.analysis.verdicts.cases import after_second_opinion
 from perf_history.analysis.verdicts.stored import judge_sides
+from perf_history.model.acceptance import REASON_PLACEHOLDER, parse_acceptances
 from perf_history.model.case import CaseId, encode_params
 from perf_history.model.limits import LimitRules
 from perf_history.model.measurement import Measurement, combined
+from perf_history.report.comparison import wording
 from perf_history.report.comparison.junit import comparison_junit
 from perf_history.report.comparison.markdown import comparison_markdown
 from perf_history.report.comparison.terminal import format_comparison
@@ -60,19 +62,19 @@ def html(report):
 def test_each_verdict_says_why(head, verdict, cause, reason):
     result = judged(**head)
     assert (result.verdict, result.cause) == (verdict, cause)
-    assert reason in result.reason
+    assert reason in wording.reason(result)
 
 
-@pytest.mark.parametrize(("low", "verdict"), [(1.01, "slower"), (0.99, "undecided")])
-def test_an_unsettled_second_opinion_upholds_a_slowdown_only_if_it_is_worse_too(low, verdict):
+@pytest.mark.parametrize(("is_worse", "verdict"), [(True, "slower"), (False, "undecided")])
+def test_an_unsettled_second_opinion_upholds_a_slowdown_only_if_it_is_worse_too(is_worse, verdict):
     first = judged(ratio=1.2)
-    second = replace(first, verdict="undecided", change=replace(first.change, low=low))
+    second = replace(first, verdict="undecided", change=replace(first.change, is_probably_worse=is_worse))
     assert after_second_opinion(first, second).verdict == verdict
 
 
 def test_a_rise_beside_an_unchanged_time_is_shown():
     report = comparison([judged(host_cost=2e-5)])
-    assert "host cost 10 us -> 20 us" in format_comparison(report)
+    assert "host cost rose from 10 us to 20 us" in format_comparison(report)
     assert "### op" in comparison_markdown(report)
 
 
@@ -136,3 +138,20 @@ def test_users_text_stays_text():
     junit = ElementTree.fromstring(comparison_junit(report))
     assert (junit.get("tests"), junit.get("failures"), junit.get("errors")) == ("4", "1", "2")
     assert json.loads(json.dumps(report.to_dict(), allow_nan=False))["cases"][1]["params"] == {NASTY: NASTY}
+
+
+def test_a_pass_says_in_its_headline_that_cases_are_probably_slower():
+    slower = judged(ratio=1.2)
+    doubted = replace(slower, verdict="undecided", change=replace(slower.change, is_suspect=True))
+    assert wording.conclusion(comparison([doubted, judged("calm")])).startswith(
+        "Passed, but with 1 case probably slower"
+    )
+    assert wording.conclusion(comparison([judged("calm")])) == "Passed: 1 same of 1 case"
+
+
+def test_the_printed_trailer_accepts_the_failing_cases_once_it_has_a_reason():
+    cases = [judged("op", {"n": 1, "kind": 'a "b"'}, 1.2), judged("op", {"n": 2}), judged("op2", status="failed")]
+    (line,) = wording.acceptance_lines(comparison(cases, reads_acceptances=True))
+    assert parse_acceptances(line, "here")[0] == []
+    (acceptance,), _ = parse_acceptances(line.replace(REASON_PLACEHOLDER, "wanted"), "here")
+    assert [case.case in acceptance.selection for case in cases] == [True, False, False]

@@ -1,0 +1,135 @@
+"""`gate`: measures a change against its merge base."""
+
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from perf_history.analysis.verdicts.cases import CaseVerdict, apply_acceptances, with_bases_suite
+from perf_history.analysis.verdicts.comparison import INCOMPLETE
+from perf_history.measure.context import MeasureContext
+from perf_history.measure.results import results_of
+from perf_history.measure.suites.catalog import Catalog
+from perf_history.model.acceptance import TRAILER, Acceptance, gather_acceptances
+from perf_history.model.case import CaseId
+from perf_history.model.selection import Selection
+from perf_history.project.workspace import Workspace
+from perf_history.results.comparison import ComparisonResult
+from perf_history.settings import Options
+from perf_history.system.errors import UserError
+from perf_history.system.progress import Progress
+from perf_history.system.text import as_arguments, count
+from perf_history.workflows.gate.change import GatedChange
+from perf_history.workflows.gate.sides import Pairing, Sides
+from perf_history.workflows.paired_rounds import disturbance_notes, with_second_opinion
+
+WORKING_TREE = "working tree"
+
+
+@dataclass(frozen=True, kw_only=True)
+class GateRequest:
+    base: str
+    head: str | None = None
+    selection: Selection
+    options: Options
+    strict: bool = False
+    pull_request_text: str = ""
+
+    def command(self, project: Workspace, context: MeasureContext, *positional: str) -> str:
+        flags = {**context.flags(), "-K": self.selection.expression or None, **self.options.flags()}
+        return shlex.join(
+            ["perf-history", "gate", *positional, *as_arguments({**flags, "--strict": self.strict, **project.flags})]
+        )
+
+
+def gate(project: Workspace, context: MeasureContext, request: GateRequest) -> ComparisonResult:
+    change = GatedChange(project, context.repository, request.base, request.head)
+    base, head, rules = change.base, change.head, change.base_settings.with_options(request.options)
+    commits = context.repository.all_commits(change.tip.hash, base.hash)
+    acceptances, malformed = gather_acceptances(commits, request.pull_request_text)
+    context.progress(Progress(f"{head.short if head else WORKING_TREE} against {base.short} on {context.machine}"))
+
+    with context.holding_card() as context, Sides(context, change, rules) as sides:
+
+        def judge(first: Pairing, afresh: Callable[[], Pairing], cases: list[CaseId]) -> list[CaseVerdict]:
+            excused = {case for case in cases if any(case in one.selection for one in acceptances)}
+            verdicts = first.rounds.judge(cases, excused)
+            return with_second_opinion(verdicts, context, lambda again: afresh().rounds.judge(again, excused))
+
+        pairing = sides.with_heads_suite()
+        before, after = pairing.base_catalog, pairing.head.catalog
+        cases = after.choose(request.selection, before.cases)
+        verdicts = judge(pairing, sides.with_heads_suite, cases)
+        if change.alters_suite and (edited := _passed_under_an_edit(verdicts, before, after)):
+            context.progress(Progress(f"Measuring {count(len(edited), 'case')} with the base's own benchmarks too"))
+            by_base = {one.case: one for one in judge(sides.with_bases_suite(), sides.with_bases_suite, edited)}
+            verdicts = [with_bases_suite(one, by_base[one.case]) if one.case in by_base else one for one in verdicts]
+        reported = {after.problem_of(case) for case in cases}
+        problems = [problem for problem in after.problems.values() if problem not in reported]
+        notes = [*change.notes, *sides.notes, *(change.suite_notes(before, after) if change.suite_edits else ())]
+        if change.is_past and not (change.suite_edits or change.runs_bases_suite):
+            verdicts = [_unless_the_suite_has_moved_on(one, before, after) for one in verdicts]
+            notes, problems = [*notes, *problems], []
+        verdicts = [apply_acceptances(one, acceptances) for one in verdicts]
+        if change.may_be_stored:
+            notes += _store(project, context, change, pairing, verdicts)
+
+    if head == base:
+        notes.append("The head is the merge base itself, so this compared a commit with itself.")
+    notes += [f"On the base, {problem}" for problem in before.problems.values()]
+    return ComparisonResult(
+        base=base.hash,
+        head=head.hash if head else WORKING_TREE,
+        machine=context.machine,
+        threshold=rules.limits.threshold,
+        cases=verdicts,
+        command=request.command(project, context, base.hash[:12], *([head.hash[:12]] if head else [])),
+        strict=request.strict,
+        reads_acceptances=True,
+        notes=[*notes, *disturbance_notes(verdicts), *malformed, *_unused(acceptances, verdicts)],
+        problems=problems,
+        kernel_sources=pairing.rounds.kernel_sources(),
+    )
+
+
+def _passed_under_an_edit(verdicts: Sequence[CaseVerdict], before: Catalog, after: Catalog) -> list[CaseId]:
+    """A kernel suite's version covers its helpers and its oracle. That of any other benchmark does not."""
+    passed = (one.case for one in verdicts if one.head_value is not None and one.verdict not in ("slower", "wrong"))
+    benchmarks = {
+        case: (before.cases[case].benchmark, after.cases[case].benchmark) for case in passed if case in before.cases
+    }
+    return [case for case, (old, new) in benchmarks.items() if not old.is_kernel or old.version != new.version]
+
+
+def _unless_the_suite_has_moved_on(verdict: CaseVerdict, before: Catalog, after: Catalog) -> CaseVerdict:
+    """Two past commits are not to blame for benchmarks that were added or deleted after them."""
+    if (
+        verdict.verdict in INCOMPLETE
+        and not verdict.change
+        and before.may_have(verdict.case) != after.may_have(verdict.case)
+    ):
+        return replace(verdict, verdict="skipped", reason="the suite has gained or lost it since these commits")
+    return verdict
+
+
+def _store(
+    project: Workspace, context: MeasureContext, change: GatedChange, pairing: Pairing, verdicts: Sequence[CaseVerdict]
+) -> Iterator[str]:
+    """Gives a note where it cannot. That a base did not build here is not its result, and `run` would not try again."""
+    if not any(one.change for one in verdicts) or not project.can_store():
+        return
+    unmeasured = {one.case for one in verdicts if one.base_value is None}
+    try:
+        for commit, session, left_out in ((change.base, pairing.base, unmeasured), (change.head, pairing.head, set())):
+            if commit:
+                rows, benchmarks = results_of(context, session, commit, "gate")
+                project.add_results(
+                    [row for row in rows if row.status == "skipped" or row.case not in left_out], benchmarks
+                )
+    except (OSError, UserError) as error:
+        yield f"These measurements were not stored. {error}"
+
+
+def _unused(acceptances: Sequence[Acceptance], verdicts: Sequence[CaseVerdict]) -> Iterator[str]:
+    for acceptance in acceptances:
+        if not any(verdict.case in acceptance.selection for verdict in verdicts):
+            yield f"'{TRAILER}: {acceptance.selection.expression}' selects none of these cases."
