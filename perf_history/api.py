@@ -131,6 +131,7 @@ class Project:
         from perf_history.workflows import gate
         from perf_history.workflows.gate import self_test as against_itself
 
+        _refuse_empty(base, head)
         if self_test and head:
             raise UserError("--self-test measures one commit against itself; name one commit, or none for HEAD.")
         if not self_test and not base:
@@ -165,6 +166,7 @@ class Project:
         """Judges `b` against `a`, each a stored commit or a result file. It measures nothing."""
         from perf_history.workflows.compare import CompareRequest, compare
 
+        _refuse_empty(a, b)
         if b is None and 2 not in (len(_listed(machine)), len(_listed(env))):
             raise UserError("Name two commits or files, or else one commit with --machine or --env given twice.")
         request = CompareRequest(
@@ -234,7 +236,9 @@ class Project:
         from perf_history.workflows.report import report
 
         options = Options.checked(threshold=threshold, min_delta_us=min_delta_us)
-        return report(self._open(), Selection(select), machine, options, None if out is None else Path(out))
+        return report(
+            self._open(), Selection(select), machine, options, None if out is None else Path(out).expanduser()
+        )
 
     def history(self, *, select: str | None = None, machine: str | None = None) -> pd.DataFrame:
         """A row for each series and commit of the branch, oldest first, with a column for each parameter.
@@ -263,6 +267,12 @@ def _context(project: Workspace, progress: ProgressCallback, *options: Any) -> "
     from perf_history.measure.context import DeviceOptions, MeasureContext
 
     return MeasureContext.open(project.settings, project.repository(), DeviceOptions(*options), progress)
+
+
+def _refuse_empty(*names: AnyPath | None) -> None:
+    """An unset variable in a CI script makes one, and a default in its place would compare something else."""
+    if "" in names:
+        raise UserError("The name of a commit or a file is empty.")
 
 
 def _listed(given: str | Sequence[str] | None) -> list[str]:

@@ -1,6 +1,5 @@
 """The known formats. A new one is a module with the two functions of `Reader`, listed here."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol, TextIO
@@ -12,7 +11,6 @@ from perf_history.formats.asv import reading as asv
 from perf_history.formats.csv import reading as csv_reading
 from perf_history.formats.csv import writing as csv_writing
 from perf_history.formats.source import BadInputError, ReadLog, Source
-from perf_history.system.text import UTF_8
 
 
 class Reader(Protocol):
@@ -38,11 +36,8 @@ WRITERS: dict[str, Callable[[pa.Table, TextIO], None]] = {"csv": csv_writing.wri
 def read_file(path: Path, log: ReadLog, encoding: str | None = None) -> tuple[str, pa.Table]:
     """The name of the file's format, and its rows."""
     source = Source(path, encoding)
-    if encoding is None and source.encoding != UTF_8:
-        example = f" ({word[0]!r})" if (word := re.search(r"[^\0-\x7f]{1,20}", source.content.decode())) else ""
-        log.notes.append(
-            f"{path}: not UTF-8, so it was read as {source.encoding}{example}. If that is wrong, give --encoding."
-        )
+    if source.remark:
+        log.notes.append(f"{path}: {source.remark}. If that is wrong, give --encoding.")
     try:
         for name, reader in READERS.items():
             if reader.recognises(source):

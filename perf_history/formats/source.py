@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from perf_history.system.errors import UserError
-from perf_history.system.text import decode
+from perf_history.system.text import UTF_8, decode
 
 MAX_FILE_BYTES = 512_000_000
 MAX_JSON_BYTES = 128_000_000
@@ -58,10 +58,11 @@ class Source:
     def __init__(self, path: Path, encoding: str | None = None) -> None:
         self.path = path
         try:
-            text, self.encoding = decode(_unpacked(_read(path)), encoding)
+            decoded = decode(_unpacked(_read(path)), encoding)
         except UserError as error:
             raise BadInputError(str(error)) from None
-        self.content = _without_wrapping(text.encode())
+        self.content = _without_wrapping(decoded.text.encode())
+        self.remark = None if encoding or decoded.encoding == UTF_8 else decoded.remark()
         if not self.content or self.content.isspace():
             raise BadInputError("the file is empty. Restore or delete it")
 

@@ -30,7 +30,7 @@ from perf_history.system.progress import LOG
 _COMMITS_FOR_SPREAD = 8
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Analysis:
     history: History
     alerts: list[Alert]

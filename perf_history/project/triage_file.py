@@ -13,7 +13,7 @@ from perf_history.model.case import SeriesKey, encode_params
 from perf_history.system import atomic
 from perf_history.system.errors import UserError, suggestion
 from perf_history.system.fields import Fields
-from perf_history.system.text import read_text
+from perf_history.system.text import UTF_8, decode, read_text
 
 FILE_NAME = "perf-triage.toml"
 MAX_BYTES = 5_000_000
@@ -54,7 +54,14 @@ def add_acceptance(path: Path, accepted: Accepted) -> None:
     if "\r\n" in old:
         text = text.replace("\r\n", "\n").replace("\n", "\r\n")
     _parse(text, path)
-    atomic.write_text(path.resolve(), text)
+    # A guessed code page may be the wrong one. Written back in it, the old text stays as it was all the same.
+    encoding = decode(path.read_bytes()).encoding if old else UTF_8
+    try:
+        atomic.write_bytes(path.resolve(), text.encode(UTF_8 if encoding.startswith("utf") else encoding))
+    except UnicodeEncodeError:
+        raise UserError(
+            f"{path}: it seems to be in {encoding}, which cannot hold this entry. Save it as UTF-8."
+        ) from None
 
 
 def _read_text(path: Path) -> str:

@@ -15,7 +15,7 @@ from perf_history.system.errors import ExitCode
 from perf_history.system.text import count
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class AlertsResult(Analysis, Result):
     check: bool = False
 
@@ -59,7 +59,7 @@ class AlertsResult(Analysis, Result):
         ]
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class ReportResult(AlertsResult):
     path: Path  # of the site's index.html
 

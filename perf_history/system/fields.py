@@ -1,5 +1,6 @@
 """Checks what people write in a JSON or TOML file, or give as an option."""
 
+import numbers
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -56,7 +57,7 @@ class Fields:
         return None if items is None else tuple(items)
 
     def number(self, key: str) -> float | None:
-        value: float | None = self.value(key, int | float, "a number")
+        value: float | None = self.value(key, numbers.Real, "a number")
         if value is not None and not 0 <= value < 1e15:
             raise self.refusal(key, "a finite number, not negative")
         return value

@@ -8,15 +8,27 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from perf_history.system.errors import UserError, prefixed
+from perf_history.system.progress import LOG
 
 UTF_8 = "utf_8"
 # What editors and spreadsheets save, in the West and in China. Among all code pages, short files are guessed wrongly.
-_ENCODINGS = [UTF_8, "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be", "cp1252", "gb18030"]
+_ENCODINGS = [
+    UTF_8,
+    *(f"utf_{bits}{order}" for bits in (16, 32) for order in ("", "_le", "_be")),
+    "cp1252",
+    "gb18030",
+    "gb2312",
+]
 
 
 class Decoded(NamedTuple):
     text: str
     encoding: str
+
+    def remark(self) -> str:
+        """Short texts can be guessed wrongly, so the reader is shown a piece."""
+        example = f" ({word[0]!r})" if (word := re.search(r"[^\0-\x7f]{1,20}", self.text)) else ""
+        return f"not UTF-8, so it was read as {self.encoding}{example}"
 
 
 def decode(content: bytes, encoding: str | None = None) -> Decoded:
@@ -36,9 +48,10 @@ def decode(content: bytes, encoding: str | None = None) -> Decoded:
         raise UserError(f"this is not {encoding} text ({error}). Save the file as UTF-8.") from None
 
 
-def _unlikelihood(guess: Any) -> tuple[bool, float, float]:
-    """The library's own order reads odd names in valid UTF-8 as something else, and a Western µs as Chinese."""
-    return UTF_8 not in guess.could_be_from_charset or "\0" in str(guess), guess.chaos, guess.multi_byte_usage
+def _unlikelihood(guess: Any) -> tuple[bool, float, bool]:
+    """Alone, the library would misread odd names in valid UTF-8, and take a Western µs for rare Chinese."""
+    fits = guess.could_be_from_charset
+    return UTF_8 not in fits or "\0" in str(guess), round(guess.chaos, 2), fits == ["gb18030"]
 
 
 def read_text(path: Path, most_bytes: int) -> str:
@@ -50,7 +63,10 @@ def limited_text(content: bytes, most_bytes: int, label: str) -> str:
     if len(content) > most_bytes:
         raise UserError(f"{label}: larger than the limit of {most_bytes:,} bytes. Is this the right file?")
     with prefixed(label):
-        return decode(content).text
+        decoded = decode(content)
+    if not decoded.encoding.startswith("utf"):
+        LOG.warning(f"{label}: {decoded.remark()}. If that is wrong, save it as UTF-8.")
+    return decoded.text
 
 
 def storable(text: str) -> str:

@@ -97,10 +97,9 @@ def test_renames_join_a_series_and_carry_its_acceptance(history):
     [
         RENAME.encode("utf-8-sig"),
         RENAME.encode("utf-16"),
-        RENAME.encode("gbk"),
         RENAME.replace("\n", "\r\n\r\n").encode(),
     ],
-    ids=["BOM", "UTF-16", "GBK", "CRLF"],
+    ids=["BOM", "UTF-16", "CRLF"],
 )
 def test_files_as_editors_save_them_can_be_read_and_added_to(history, content):
     history.triage.write_bytes(content)
@@ -150,3 +149,13 @@ def test_any_text_reads_back(tmp_path_factory, reason, name, params):
     triage_file.add_acceptance(path, accepted)
     triage_file.add_acceptance(path, accepted)
     assert triage_file.read_triage(path).accepted == (accepted, accepted)
+
+
+@pytest.mark.parametrize(("encoding", "remark"), [("gbk", "驱动升级"), ("gbk", "卷积"), ("cp1252", "café")])
+def test_a_file_in_a_code_page_gets_a_warning_and_keeps_every_byte(history, encoding, remark, caplog):
+    content = f"# {remark}\n".encode(encoding)
+    history.triage.write_bytes(content)
+    accept(history, *history.add(STEP).alerts())
+    assert history.triage.read_bytes().startswith(content)
+    assert history.alerts()[0].state == "accepted"
+    assert "not UTF-8" in caplog.text

@@ -17,3 +17,13 @@ def test_valid_utf8_is_never_guessed_to_be_something_else(name, encoding):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
 def test_joined_files_lose_each_ones_byte_order_mark(encoding):
     assert decode("a,1\n".encode(encoding) + "b,2\n".encode(encoding)).text == "a,1\nb,2\n"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"),
+    [("gbk", word) for word in ("卷积", "归一化", "注意力", "昇腾", "驱动升级")]
+    + [("cp1252", word) for word in ("Time (µs)", "Größe", "Müller", "°C")],
+)
+def test_short_sheets_in_a_code_page_read_as_typed(encoding, word):
+    text = f"name,time_us\n{word},1\nb,2\n"
+    assert decode(text.encode(encoding)).text == text

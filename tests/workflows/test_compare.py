@@ -121,3 +121,8 @@ def test_noise_and_changes_of_benchmark_or_method_are_not_called_slower(compare)
 def test_an_absent_case_is_missing_only_after_a_run_of_the_whole_suite(compare):
     assert toy.verdicts(compare([row(OLD), row(OLD, benchmark="gone"), row(NEW)], OLD, NEW))["gone"] == "skipped"
     assert toy.verdicts(compare([row(NEW, full_suite=True)], OLD, NEW, exit_code=3))["gone"] == "missing"
+
+
+def test_a_stored_time_of_zero_is_a_failure_and_an_empty_name_is_refused(compare):
+    assert toy.verdicts(compare([row(OLD), row(NEW, [0.0])], OLD, NEW, exit_code=3)) == {"op": "failed"}
+    assert "is empty" in compare([], OLD, "", exit_code=2)

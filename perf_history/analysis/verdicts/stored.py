@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from perf_history.analysis.history.points import points_from
+from perf_history.analysis.history.points import meaningless, points_from
 from perf_history.analysis.verdicts.cases import CaseVerdict, metric_pairs, verdict_with_ratio, verdict_without_ratio
 from perf_history.analysis.verdicts.ratio import judge_stored
 from perf_history.analysis.verdicts.sequential import SUITE_FALSE_ALARM_RATE
@@ -20,6 +20,11 @@ from perf_history.model.measurement import Measurement, combined
 
 def measurements_of(rows: pd.DataFrame, cases: Sequence[CaseId]) -> dict[CaseId, Measurement]:
     """One commit's runs, combined as for a point of the history. `cases` names each row."""
+    # A gap in the history, but here it would pass for a case that was not measured.
+    rows = rows.assign(
+        status=rows["status"].mask(is_bad := meaningless(rows), "failed"),
+        reason=rows["reason"].mask(is_bad, "the stored value cannot be true"),
+    )
     numbers = {case: number for number, case in enumerate(dict.fromkeys(cases))}
     series_of = np.array([numbers[case] for case in cases], dtype=np.intp)
     counted, points = points_from(rows, np.ones(len(rows), dtype=bool), series_of, np.zeros_like(series_of))

@@ -9,7 +9,15 @@ from perf_history.analysis.history.points import codes_of
 from perf_history.analysis.history.series import History, points_of
 from perf_history.analysis.steps.noise import Indices
 from perf_history.report.site import packing
-from perf_history.report.site.contents import Contents, Track, case_label, commit_document, owners_of, tracks_of
+from perf_history.report.site.contents import (
+    Contents,
+    Track,
+    case_label,
+    commit_document,
+    limits_document,
+    owners_of,
+    tracks_of,
+)
 from perf_history.report.site.packing import Document
 
 _VALUES_IN_A_BLOCK = 20_000
@@ -40,7 +48,7 @@ def compare_documents(contents: Contents, off_branch: History | None) -> Iterato
                 if key not in cases:
                     cases[key] = len(cases)
                     names = {"benchmark": benchmark, "key": params, "label": case_label(params), "unit": unit}
-                    case_records.append({**names, "higherIsBetter": int(series.limits.higher_is_better)})
+                    case_records.append({**names, **limits_document(series.limits)})
                 numbers.append(cases[key])
             for positions, block in _blocks(history, track, numbers, offset):
                 name = f"values-{block_count}"

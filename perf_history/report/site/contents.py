@@ -16,6 +16,7 @@ from perf_history.analysis.history.series import History, Series
 from perf_history.analysis.history.timeline import TimelineCommit
 from perf_history.analysis.steps.noise import Indices
 from perf_history.model.case import SeriesKey, describe_params
+from perf_history.model.limits import Limits
 from perf_history.report.site.columns import Columns
 from perf_history.report.site.packing import Document
 from perf_history.system.commits import short
@@ -100,3 +101,7 @@ def commit_document(entry: TimelineCommit, position: int) -> Document:
 
 def _view_key(series: Series) -> tuple[str, str]:
     return series.key.benchmark, series.unit
+
+
+def limits_document(limits: Limits) -> Document:
+    return {"higherIsBetter": int(limits.higher_is_better), "threshold": limits.threshold, "minDelta": limits.min_delta}

@@ -16,7 +16,7 @@ from perf_history.model.metrics import METRICS
 from perf_history.report.site import packing
 from perf_history.report.site.alert_data import alert_summary
 from perf_history.report.site.columns import CEILINGS, Work
-from perf_history.report.site.contents import BenchmarkView, Contents, owners_of
+from perf_history.report.site.contents import BenchmarkView, Contents, limits_document, owners_of
 from perf_history.report.site.packing import Document
 from perf_history.system.commits import short
 
@@ -73,6 +73,7 @@ def _series_document(contents: Contents, series: Series, params: list[tuple[str,
     return {
         "key": series.key.params,
         "params": params,
+        "limits": limits_document(series.limits),
         "length": int(series.points.stop - series.points.start),
         "bands": [band for band in bands if np.isfinite(band.high - band.low)],
         "changes": [

@@ -53,7 +53,7 @@ def test_a_kernel_case_is_checked_timed_and_described(repository):
     assert (good.bytes_moved, good.peak_memory_bytes) == (2 * 128 * 64 * 4, pytest.approx(128 * 64 * 4, abs=64))
     assert good.bandwidth_gbs == pytest.approx(good.bytes_moved / good.value / 1e9)
     assert good.ceiling_gbs > 0
-    assert [suite for (suite, _), row in rows.items() if row.ceiling_tflops > 0] == ["Product"]
+    assert [suite for (suite, _), row in rows.items() if row.ceiling_tflops > 0] == ["Faulty", "Product"]
     assert toy.stored(repository)["card"].isna().all()
     assert json.loads(good.toolchain)["torch"] == torch.__version__
     assert Store(repository.store).source(good.kernel_hash) == "void scale() {\n  once();\n}"

@@ -3,7 +3,9 @@ import shlex
 import pytest
 from playwright.sync_api import expect
 
+from perf_history import Project
 from tests.support.history import MadeUpHistory, commit_at
+from tests.support.places import ROOT
 from tests.support.site import FAILS_AT, STEP_AT, site_of
 
 
@@ -47,3 +49,29 @@ def test_a_commit_off_the_branch_can_be_compared(visitor, repository):
     visitor.choose("Head", "(off the branch)")
     expect(page.locator(".side p").last).to_contain_text("A pull request")
     assert visitor.rows("#cases")[0][1:4] == ["2.000 s", "3.000 s", "+50.0%"]
+
+
+def test_on_the_example_each_ratio_is_that_of_compare(visitor, tmp_path):
+    project = Project(ROOT / "examples/h100/asv.conf.json")
+    base, head = project.history(select="gate_fwd")["commit"].unique()[[0, -1]]
+    visitor.open(project.report(tmp_path).path.parent, f"compare&base={base}&head={head}")
+    shown = {
+        (row["benchmark"], row["params"]): float(row["ratio"]) for row in visitor.downloaded_rows() if row["ratio"]
+    }
+    judged = {case.case: case.change.ratio for case in project.compare(base, head).cases if case.change}
+    assert len(judged) > 80
+    assert shown == pytest.approx(judged, rel=1e-6)
+
+
+def test_a_change_is_stressed_only_past_its_own_cases_limits(visitor, tmp_path):
+    history = MadeUpHistory(tmp_path, settings={"min_delta_us": 1, "overrides": {"n=2": {"threshold": "30%"}}})
+    for n, before in enumerate([1e-3, 1e-6, 1e-3]):
+        history.add([before, before * 1.2], params={"n": n})
+    page = visitor.open(site_of(history), "compare")
+    assert [case.verdict for case in history.api.compare(commit_at(0), commit_at(1)).cases] == [
+        "slower",
+        "same",
+        "same",
+    ]
+    expect(page.locator("#cases tbody tr:has(.figure.bad)")).to_contain_text("0")
+    expect(page.locator("#cases tbody .figure.bad")).to_have_count(1)

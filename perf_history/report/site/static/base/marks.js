@@ -46,10 +46,15 @@ function worsening(ratio, higherIsBetter) {
   return Math.log(ratio ?? NaN) * (higherIsBetter ? -1 : 1);
 }
 
+// A case's limits, with the threshold that both come to between these two values.
+function limitsBetween({ higherIsBetter, threshold, minDelta }, ...values) {
+  return { higherIsBetter, threshold: Math.max(threshold, minDelta / Math.min(...values.map(Math.abs)) || 0) };
+}
+
 // Stressed where it passes the threshold; but beside alerts only where there is one, so as not to contradict them.
 function changeFigure(ratio, { higherIsBetter, threshold }, mayStress = true) {
   const worse = worsening(ratio, higherIsBetter);
-  const tone = mayStress && Math.abs(worse) > Math.log1p(threshold) ? (worse > 0 ? "bad" : "good") : "";
+  const tone = mayStress && Math.abs(worse) > Math.log1p(threshold) + 1e-6 ? (worse > 0 ? "bad" : "good") : "";
   return element("span", { class: `figure ${tone}` }, formatChange(ratio));
 }
 

@@ -4,8 +4,8 @@
 class Series {
   #columns = new Map();
 
-  constructor(sheet, start, { key, params, length, bands, changes }) {
-    Object.assign(this, { sheet, start, key, params: new Map(params), length, bands, changes });
+  constructor(sheet, start, { key, params, limits, length, bands, changes }) {
+    Object.assign(this, { sheet, start, key, params: new Map(params), limits, length, bands, changes });
     this.positions = this.column("position");
     this.values = this.column("value");
   }

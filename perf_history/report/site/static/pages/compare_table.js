@@ -31,7 +31,7 @@ function comparedRows({ cases, changes }, sides, before, after) {
         base,
         head,
         ratio: ratioOf(head?.value, base?.value),
-        threshold: sheet?.threshold ?? Infinity,
+        ...limitsBetween(cases[number], base?.value, head?.value),
         href: sheet && sheetAddress(sheet, { case: cases[number].key, commit: side.commit.hash }),
         differences: Object.entries(SETUP_DIFFERENCES)
           .filter(differs)

@@ -129,7 +129,7 @@ function pointFacts({ metrics }, series, index, previous) {
       [
         "Change",
         Number.isFinite(ratio) && [
-          changeFigure(ratio, series.sheet),
+          changeFigure(ratio, limitsBetween(series.limits, series.values[index], series.values[previous])),
           ` from ${formatValue(series.values[previous], unit, scale)} at `,
           commitLink(series.commit(previous)),
         ],
