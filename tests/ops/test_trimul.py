@@ -15,6 +15,7 @@ from tests.ops.trimul_cases import (  # noqa: F401
     on_hopper_in_turn,
 )
 from tile_ops import capture_kernel_sources, trimul_outgoing
+from tile_ops.trimul import weight_shapes
 
 pytestmark = pytest.mark.devices("cpu", "cuda")
 on_cuda = pytest.mark.devices("cuda")
@@ -23,6 +24,15 @@ MASK_DTYPES = (
     *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, torch.uint16),
     *(torch.float8_e4m3fn, torch.float16, torch.bfloat16, torch.float64, torch.complex64),
 )
+MISTAKES = {
+    "list": (lambda tensor: [1.0], TypeError, "got list"),
+    "sparse": (lambda tensor: tensor.to_sparse(), TypeError, "got layout torch.sparse_coo"),
+    "shape": (lambda tensor: tensor[..., None], ValueError, r"got \(.*, 1\)"),
+    "dtype": (lambda tensor: tensor.half(), TypeError, "got torch.float16"),
+    "device": (lambda tensor: tensor.to("meta"), ValueError, "got meta"),
+}
+# A mask has any dtype, and `x` chooses the device.
+ALLOWED = {("mask", "dtype"), ("x", "device")}
 
 
 def assert_matches_oracle(out, x, mask, weights, direction="outgoing"):
@@ -38,8 +48,13 @@ def assert_matches_oracle(out, x, mask, weights, direction="outgoing"):
 @pytest.mark.parametrize("cauchy", [False, True], ids=["normal", "cauchy"])
 @grid(
     "n, batch, dim",
-    # At 150 every block takes more than one turn.
-    core=[(1, 1, 128), (37, 3, 128), (17, 2, 384), *on_cards([(150, 2, 128), (150, 1, 384), (100, 1, 768)])],
+    # At 150 every block takes more than one turn, and at 270 several blocks share a matrix.
+    core=[
+        (1, 1, 128),
+        (37, 3, 128),
+        (17, 2, 384),
+        *on_cards([(150, 2, 128), (150, 1, 384), (100, 1, 768), (270, 1, 128)]),
+    ],
     default=[(2, 5, 128), (15, 1, 128), *on_cards([(16, 1, 384), (255, 1, 384), (129, 2, 256), (130, 1, 512)])],
     full=on_cards([*SHAPES, (1001, 1, 128), (130, 1, 640)]),
 )
@@ -122,6 +137,17 @@ def test_neither_autocast_nor_recording_changes_the_result(device, dtype):
         out = trimul_outgoing(x, mask, parameters)
     assert out.dtype == dtype
     assert torch.equal(out, trimul_outgoing(x, mask, weights))
+
+
+@pytest.mark.parametrize("name", ["x", "mask", *weight_shapes(128)])
+def test_a_mistake_names_its_argument(device, name):
+    x, mask, weights = random_inputs(3, 2, 384, device)
+    for mistake, (spoil, error, received) in MISTAKES.items():
+        if (name, mistake) not in ALLOWED:
+            arguments = {"x": x, "mask": mask, **weights}
+            arguments[name] = spoil(arguments[name])
+            with pytest.raises(error, match=rf"^(weights\[')?{name}('\])? must.*{received}"):
+                trimul_outgoing(arguments.pop("x"), arguments.pop("mask"), arguments)
 
 
 def test_a_new_size_compiles_nothing(device):

@@ -11,32 +11,12 @@ from asv_bench.trimul import SHAPES, TrimulOutgoing
 from tests.ops.test_generated_code import FRAME_SIZE, needs_nvcc
 from tile_ops import trimul_outgoing
 from tile_ops.runtime import cuda
-from tile_ops.trimul import weight_shapes
 from tile_ops_kernels.cuda.trimul import trimul
-from tile_ops_kernels.cuda.trimul.layout import recomputes_gate
 from tile_ops_kernels.trimul_sizes import DIMS
 
-MISTAKES = {
-    "list": (lambda tensor: [1.0], TypeError, "got list"),
-    "sparse": (lambda tensor: tensor.to_sparse(), TypeError, "got layout torch.sparse_coo"),
-    "shape": (lambda tensor: tensor[..., None], ValueError, r"got \(.*, 1\)"),
-    "dtype": (lambda tensor: tensor.half(), TypeError, "got torch.float16"),
-    "device": (lambda tensor: tensor.to("meta"), ValueError, "got meta"),
-}
-# A mask has any dtype, and `x` chooses the device.
-ALLOWED = {("mask", "dtype"), ("x", "device")}
-GROWING_TENSOR_ACCESS = re.compile(r"\b(?:x|mask|gate|out|gated|grad_out|grad_projected|grad_y)\[([^\]]*)\]")
-
-
-@pytest.mark.parametrize("name", ["x", "mask", *weight_shapes(128)])
-def test_a_mistake_names_its_argument(name):
-    x, mask, weights = random_inputs(3, 2, 256, "cpu")
-    for mistake, (spoil, error, received) in MISTAKES.items():
-        if (name, mistake) not in ALLOWED:
-            arguments = {"x": x, "mask": mask, **weights}
-            arguments[name] = spoil(arguments[name])
-            with pytest.raises(error, match=rf"^(weights\[')?{name}('\])? must.*{received}"):
-                trimul_outgoing(arguments.pop("x"), arguments.pop("mask"), arguments)
+GROWING_TENSOR_ACCESS = re.compile(
+    r"\b(?:x|mask|mask_rows|gate|out_rows|gated|y|result|grad_(?:out|projected|x|y))\[([^\]]*)\]"
+)
 
 
 @pytest.mark.parametrize(
@@ -91,28 +71,37 @@ def test_the_suite_tracks_the_seven_shapes_on_cuda_alone(monkeypatch, kind, shap
     assert tracked == {(n, dim) for n, _, dim in shapes}
 
 
-STAGES = ("pack", "project", "output", "output_bwd", "project_bwd", "norm_bwd")
+DTYPES = ("float32", "bfloat16")
+PROGRAMS = [
+    ("recast",),
+    ("forward", 128, "bfloat16", False),
+    *(("input_bwd", dtype) for dtype in DTYPES),
+    *(("forward", dim, dtype, True) for dim, dtype in itertools.product(DIMS, DTYPES)),
+    *itertools.product(["output_bwd"], DIMS, DTYPES),
+    *itertools.product(["project_bwd", "norm_bwd"], DIMS[1:], DTYPES),
+]
+# Between them, these have every kernel.
 ALWAYS_COMPILED = [
-    *((stage, 128, "bfloat16") for stage in STAGES),
-    ("project", 384, "float32"),
+    ("recast",),
+    ("forward", 384, "float32", True),
+    ("output_bwd", 128, "bfloat16"),
+    ("input_bwd", "bfloat16"),
+    ("project_bwd", 256, "bfloat16"),
+    ("norm_bwd", 256, "bfloat16"),
 ]
 
 
 @needs_nvcc
 @pytest.mark.parametrize(
-    ("stage", "dim", "dtype"),
-    [
-        pytest.param(*kernel, marks=[] if kernel in ALWAYS_COMPILED else pytest.mark.level(2))
-        for kernel in itertools.product(STAGES, DIMS, ("float32", "bfloat16"))
-    ],
+    "constants",
+    [pytest.param(program, marks=[] if program in ALWAYS_COMPILED else pytest.mark.level(2)) for program in PROGRAMS],
+    ids=lambda constants: "-".join(map(str, constants)),
 )
-def test_kernels_compile_for_sm_90a_without_spills(stage, dim, dtype, tmp_path):
-    with_gate = (not recomputes_gate(dim, dtype),) if stage == "project" else ()
-    source = cuda.build(trimul(stage, dim, dtype, *with_gate, cores=132), "sm_90a", tmp_path)
+def test_kernels_compile_for_sm_90a_without_spills(constants, tmp_path):
+    source = cuda.build(trimul(*constants, cores=132), "sm_90a", tmp_path)
     frame_sizes = FRAME_SIZE.findall((tmp_path / "kernel.so").read_bytes())
     assert {int.from_bytes(size, "little") for size in frame_sizes} == {0}
-    if stage != "pack":
-        # A block's first tile lies near the start; all later ones need 64 bits.
-        offsets = [at for at in GROWING_TENSOR_ACCESS.findall(source) if re.search("turn|first|source", at)]
-        assert offsets
-        assert not [at for at in offsets if "(int64_t)" not in at or re.search(r"\* \d{3,}", at)]
+    # A block's first tile lies near the start; all later ones need 64 bits.
+    offsets = [at for at in GROWING_TENSOR_ACCESS.findall(source) if re.search("turn|first|source|block", at)]
+    assert offsets
+    assert not [at for at in offsets if "(int64_t)" not in at or re.search(r"\* \d{3,}", at)]

@@ -1,5 +1,6 @@
 """The triangle multiplicative update of AlphaFold's pair representation; see docs/operators/trimul.md."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,9 +9,17 @@ from torch import Tensor
 
 from tile_ops.checks import addressable, by_token
 from tile_ops.entry import Definition, Entry
-from tile_ops.runtime.operator import Operator
+from tile_ops.runtime.operator import DeviceKernels, Operator
 from tile_ops.trimul import cpu, cuda
-from tile_ops.trimul.arguments import Problem, Weights, check_arguments, in_order, weight_shapes
+from tile_ops.trimul.arguments import (
+    Weights,
+    by_position,
+    check_pairs,
+    check_weights,
+    dense_weights,
+    in_order,
+    weight_shapes,
+)
 
 __all__ = ["trimul_incoming", "trimul_outgoing", "weight_shapes"]
 
@@ -35,59 +44,48 @@ def trimul_incoming(x: Tensor, mask: Tensor, weights: Mapping[str, Tensor]) -> T
 
 def _update(x: Tensor, mask: Tensor, incoming: bool, weights: Mapping[str, Tensor]) -> Tensor:
     # Autocast leaves both of the operator's dtypes alone: a cast would move as many bytes as it saves.
-    if (
-        isinstance(x, Tensor)
-        and x.dtype is torch.float16
-        and not x.is_meta
-        and torch.is_autocast_enabled(x.device.type)
-    ):
+    if getattr(x, "dtype", None) is torch.float16 and not x.is_meta and torch.is_autocast_enabled(x.device.type):
         x = x.float()
     return _ENTRY.call(x, mask, incoming, *in_order(weights))[0]
 
 
 def _forward(x: Tensor, mask: Tensor, incoming: bool, *rest: Any) -> list[Tensor]:
-    *weights, save = rest
-    problem = check_arguments(x, mask, incoming, weights)
-    kernels = TRIMUL.on(problem.device)
+    problem = check_pairs(x, mask, incoming)
+    kernels, passes = _on(problem.device)
     if not problem.rows:
-        return _allocate(problem, x, save)
-    results: list[Tensor] = PASSES[problem.device.type].forward(kernels, problem, *_for_kernels(x, mask, weights), save)
+        return _shapes(x, mask, incoming, *rest)
+    results: list[Tensor] = passes.forward(kernels, problem, *by_position(x, mask), rest[:-1], rest[-1])
     return results
 
 
 def _backward(
     grads: list[Tensor], saved: list[Tensor], x: Tensor, mask: Tensor, incoming: bool, *weights: Tensor
-) -> Any:
-    problem = check_arguments(x, mask, incoming, weights)
+) -> list[Tensor]:
+    problem = check_pairs(x, mask, incoming)
+    kernels, passes = _on(problem.device)
     if not problem.rows:
         return [tensor.new_zeros(tensor.shape) for tensor in (x, *weights)]
-    grad_x, grad_weights = PASSES[problem.device.type].backward(
-        TRIMUL.on(problem.device),
-        problem,
-        by_token(grads[0], 1),
-        [addressable(tensor) for tensor in saved],
-        *_for_kernels(x, mask, weights),
-    )
+    grad_out, saved = by_token(grads[0], 1), [addressable(tensor) for tensor in saved]
+    inputs = *by_position(x, mask), dense_weights(problem, weights)
+    grad_x, grad_weights = passes.backward(kernels, problem, grad_out, saved, *inputs)
     return [grad_x, *grad_weights]
-
-
-def _for_kernels(x: Tensor, mask: Tensor, weights: Any) -> tuple[Tensor, Tensor, Weights]:
-    """One row of `x` and one fp32 of the mask for each `(b, i, j)`."""
-    if mask.dtype is not torch.float32:
-        mask = mask.real.float()
-    return by_token(x, 1), addressable(mask.flatten()), Weights._make(map(addressable, weights))
 
 
 def _shapes(x: Tensor, mask: Tensor, incoming: bool, *rest: Any) -> list[Tensor]:
     *weights, save = rest
-    problem = check_arguments(x, mask, incoming, weights)
+    problem = check_pairs(x, mask, incoming)
+    check_weights(problem, weights)
     if problem.device.type not in PASSES:
         TRIMUL.check_device(problem.device)
-    return _allocate(problem, x, save)
+    return [x.new_empty(problem.shape), *(PASSES[problem.device.type].new_saved(problem, x) if save else ())]
 
 
-def _allocate(problem: Problem, x: Tensor, save: bool) -> list[Tensor]:
-    return [x.new_empty(problem.shape), *(PASSES[problem.device.type].new_saved(problem) if save else ())]
+@functools.cache
+def _on(device: torch.device) -> tuple[DeviceKernels, Any]:
+    kernels = TRIMUL.on(device)
+    if device.type == "cuda":
+        cuda.check_generation(device)
+    return kernels, PASSES[device.type]
 
 
 _ENTRY = Entry(

@@ -1,29 +1,32 @@
 """The triangle update's two passes on a CPU, in fp32 throughout. The sides lie by channel, and all else by row."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from tile_ops.checks import addressable
 from tile_ops.runtime.operator import DeviceKernels
 from tile_ops.trimul import triangles
-from tile_ops.trimul.arguments import DTYPES, Problem, Weights
+from tile_ops.trimul.arguments import DTYPES, Problem, Weights, dense_weights
 from tile_ops_kernels.trimul_sizes import HIDDEN
 
 
-def new_saved(problem: Problem) -> list[Tensor]:
+def new_saved(problem: Problem, x: Tensor) -> list[Tensor]:
     """The sides' projections and their gates, the sides, the products and the output gate before its sigmoid."""
     shapes = (2, 2 * HIDDEN, problem.rows), (2 * HIDDEN, problem.rows), *[(problem.rows, HIDDEN)] * 2
-    return [torch.empty(shape, dtype=torch.float32, device=problem.device) for shape in shapes]
+    return [x.new_empty(shape, dtype=torch.float32) for shape in shapes]
 
 
 def forward(
-    kernels: DeviceKernels, problem: Problem, x: Tensor, mask: Tensor, weights: Weights, save: bool
+    kernels: DeviceKernels, problem: Problem, x: Tensor, mask: Tensor, given: Sequence[Tensor], save: bool
 ) -> list[Tensor]:
-    projected, sides, products, out_gate = saved = new_saved(problem)
+    weights = dense_weights(problem, given)
+    projected, sides, products, out_gate = saved = new_saved(problem, x)
     y = _norm(kernels, addressable(x), *weights.norm)
     torch.mm(torch.cat(weights.projections[:-1]), y.T, out=projected.flatten(0, 1))
     torch.mm(y, weights.out_gate.T, out=out_gate)
-    kernels.specialize("gate").launch(*projected, mask, sides)
+    kernels.specialize("gate").launch(*projected, mask.view(-1), sides)
     by_channel = torch.empty_like(sides[:HIDDEN])
     triangles.multiply(by_channel, sides, problem.n, problem.incoming)
     products.copy_(by_channel.T)
@@ -50,7 +53,7 @@ def backward(
     )
     grad_products, *grad_out_norm = _norm_backward(kernels, grad_normal, products, weights.out_norm_weight)
     grad_sides = triangles.multiply_backward(grad_products.T.contiguous(), sides, problem.n, problem.incoming)
-    grad_projected = _gate_backward(kernels, grad_sides, projected[0], projected[1], mask).flatten(0, 1)
+    grad_projected = _gate_backward(kernels, grad_sides, projected[0], projected[1], mask.view(-1)).flatten(0, 1)
     grad_y = (grad_projected.T @ torch.cat(weights.projections[:-1])).addmm_(grad_out_gate, weights.out_gate)
     grad_x, *grad_norm = _norm_backward(kernels, grad_y, x, weights.norm_weight)
     y = _norm(kernels, x, *weights.norm)

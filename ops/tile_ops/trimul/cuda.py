@@ -1,55 +1,49 @@
 """The triangle update's two passes on a Hopper card."""
 
 import functools
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from tile_ops.checks import addressable
+from tile_ops.checks import addressable, by_token
 from tile_ops.runtime.operator import DeviceKernels
 from tile_ops.trimul import triangles
-from tile_ops.trimul.arguments import Problem, Weights
-from tile_ops_kernels.cuda.trimul import layout
-from tile_ops_kernels.cuda.trimul.norm_bwd import BLOCKS_PER_CORE
+from tile_ops.trimul.arguments import DTYPES, Problem, Weights, dense_weights
+from tile_ops_kernels.cuda.trimul import input_bwd, layout, norm_bwd
 from tile_ops_kernels.trimul_sizes import EPS, HIDDEN, PROJECTED
 
 # The kernels use `wgmma`, which only Hopper has.
 GENERATION = 9
+SIDE_DTYPES = {name: getattr(torch, layout.side_dtype(name)) for name in DTYPES.values()}
 
 
-def new_saved(problem: Problem, with_gate: bool = True) -> list[Tensor]:
-    """The matrices' panels, the sides, the products and the output gate."""
-    device, positions = problem.device, problem.batch * _padded(problem) ** 2
-    side_dtype = getattr(torch, layout.side_dtype(problem.dtype))
-    saved = [
-        torch.empty(layout.panels_shape(problem.dim), dtype=torch.float16, device=device),
-        torch.empty((2 * HIDDEN, positions), dtype=side_dtype, device=device),
-        torch.empty((HIDDEN, positions), dtype=side_dtype, device=device),
-    ]
+def new_saved(problem: Problem, x: Tensor, with_gate: bool = True) -> list[Tensor]:
+    """The two sides and the products, one below another, and the output gate."""
+    positions = problem.batch * layout.padded(problem.n) ** 2
+    saved = [x.new_empty(3 * HIDDEN, positions, dtype=SIDE_DTYPES[problem.dtype])]
     if with_gate:
-        saved.append(torch.empty(layout.gate_shape(positions // layout.TILE), dtype=torch.float16, device=device))
+        saved.append(x.new_empty(*layout.gate_shape(positions // layout.TILE), dtype=torch.float16))
     return saved
 
 
 def forward(
-    kernels: DeviceKernels, problem: Problem, x: Tensor, mask: Tensor, weights: Weights, save: bool
+    kernels: DeviceKernels, problem: Problem, x: Tensor, mask: Tensor, given: Sequence[Tensor], save: bool
 ) -> list[Tensor]:
-    _check_generation(problem.device)
-    n, dim, dtype = problem.n, problem.dim, problem.dtype
-    with_gate = save or not layout.recomputes_gate(dim, dtype)
-    saved = new_saved(problem, with_gate)
-    panels, sides, products = saved[:3]
-    gate = saved[3] if with_gate else None
-    readers, (x,) = kernels.reading(x)
-    norm, out_norm = weights.norm, weights.out_norm
-    kernels.specialize("pack", dim, dtype).launch(*weights.projections, weights.to_out, panels)
-    readers.specialize("project", dim, dtype, with_gate).launch(x, mask, *norm, panels, sides, gate, n)
-    scale = _scale(n)
-    triangles.multiply(products, sides, _padded(problem), problem.incoming, scale)
-    out = x.new_empty(problem.shape)
-    readers.specialize("output", dim, dtype).launch(
-        products, gate, x, *norm, *out_norm, panels, out.view(-1, dim), n, EPS * scale**2
-    )
+    panels_shape, recomputes = _layout(problem.dim, problem.dtype)
+    with_gate = save or not recomputes
+    saved = new_saved(problem, x, with_gate)
+    panels, out = x.new_empty(*panels_shape, dtype=torch.float16), x.new_empty(*problem.shape)
+    kernels, (x,) = kernels.reading(x)
+    program = kernels.specialize("forward", problem.dim, problem.dtype, with_gate)
+    gate, scale = saved[1] if with_gate else None, layout.product_scale(problem.n)
+    rest = panels, saved[0], gate, by_token(out, 3), scale, int(problem.incoming)
+    try:
+        # The program checks its tensors before it launches anything, and far faster than Python could.
+        program.launch(x, mask, *given, *rest)
+    except (BufferError, RuntimeError):
+        # A view is copied, and a mistake is named.
+        program.launch(x, mask, *dense_weights(problem, given), *rest)
     return [out, *saved] if save else [out]
 
 
@@ -62,33 +56,26 @@ def backward(
     mask: Tensor,
     weights: Weights,
 ) -> tuple[Tensor, Weights]:
-    """Each large tensor is dropped after its last use, which lowers the peak of memory."""
-    n, dim, dtype, rows = problem.n, problem.dim, problem.dtype, problem.rows
-    panels, sides, products, gate = saved
-    readers, (x,) = kernels.reading(x)
-    norm, out_norm = weights.norm, weights.out_norm
-    scale = _scale(n)
-
+    channels, gate = saved
+    new = functools.partial(x.new_empty, dtype=torch.bfloat16)
+    n, dim, scale = problem.n, problem.dim, layout.product_scale(problem.n)
     grad_out = addressable(grad_out.bfloat16())
-    gated, grad_products = grad_out.new_empty((rows, HIDDEN)), grad_out.new_empty(products.shape)
-    grad_projected = grad_out.new_empty((rows, PROJECTED))
-    grad_out_norm = mask.new_empty((kernels.cores, 2, HIDDEN))
-    kernels.specialize("output_bwd", dim, dtype).launch(
-        *(grad_out, products, gate, *out_norm, weights.to_out),
-        *(gated, grad_products, grad_projected, grad_out_norm, n, EPS * scale**2),
+    panels, gated = new(layout.panels_shape(dim)), new(problem.rows, HIDDEN)
+    grad_products, grad_projected = new(HIDDEN, channels.shape[1]), new(problem.rows, PROJECTED)
+    grad_out_norm = mask.new_empty(kernels.cores, 2, HIDDEN)
+    kernels.specialize("output_bwd", dim, problem.dtype).launch(
+        *(grad_out, channels, gate, *weights.projections, *weights.out_norm, weights.to_out),
+        *(panels, gated, grad_products, grad_projected, grad_out_norm, n, EPS * scale**2),
     )
     grad_to_out = torch.mm(grad_out.T, gated, out_dtype=torch.float32)
+    # Dropping each large tensor after its last use lowers the peak of memory.
     del grad_out, gated
-
-    grad_sides = triangles.multiply_backward(grad_products, sides.bfloat16(), _padded(problem), problem.incoming, scale)
-    readers.specialize("project_bwd", dim, dtype).launch(grad_sides, x, mask, *norm, panels, grad_projected, n)
-    del grad_products, grad_sides
-
-    grad_y = grad_projected @ torch.cat(weights.projections).bfloat16()
-    y, grad_x = torch.empty_like(grad_y), x.new_empty(problem.shape)
-    grad_norm = mask.new_empty((BLOCKS_PER_CORE * kernels.cores, 2, dim))
-    readers.specialize("norm_bwd", dim, dtype).launch(grad_y, x, *norm, y, grad_x.view(-1, dim), grad_norm)
+    sides = _in_bf16(kernels, channels[: 2 * HIDDEN])
+    grad_sides = triangles.multiply_backward(grad_products, sides, layout.padded(n), problem.incoming, scale)
+    del grad_products, sides
+    y, grad_x, grad_norm = _to_input(kernels, problem, grad_sides, x, mask, weights, panels, grad_projected)
     grad_projections = torch.mm(grad_projected.T, y, out_dtype=torch.float32)
+
     parts = (*grad_norm.sum(0), *grad_projections.view(-1, HIDDEN, dim), *grad_out_norm.sum(0))
     # An operator's results may not share memory.
     copies = [torch.empty_like(part) for part in parts]
@@ -96,17 +83,46 @@ def backward(
     return grad_x, Weights._make((*copies, grad_to_out))
 
 
-def _padded(problem: Problem) -> int:
-    return (problem.n + layout.STRIP - 1) // layout.STRIP * layout.STRIP
+def _to_input(
+    kernels: DeviceKernels,
+    problem: Problem,
+    grad_sides: Tensor,
+    x: Tensor,
+    mask: Tensor,
+    weights: Weights,
+    panels: Tensor,
+    grad_projected: Tensor,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Complete `grad_projected`. Return `y`, the gradient of `x`, and partial sums of those of the norm's weights."""
+    kernels, (x,) = kernels.reading(x)
+    dim, dtype = problem.dim, problem.dtype
+    y, grad_x = panels.new_empty(x.shape), x.new_empty(problem.shape)
+    inputs, results = (grad_sides, x, mask.view(-1), *weights.norm, panels, grad_projected), (y, grad_x.view_as(y))
+    if dim == input_bwd.DIM:
+        grad_norm = mask.new_empty(kernels.cores, 2, dim)
+        kernels.specialize("input_bwd", dtype).launch(*inputs, *results, grad_norm, problem.n)
+    else:
+        grad_norm = mask.new_empty(norm_bwd.BLOCKS_PER_CORE * kernels.cores, 2, dim)
+        kernels.specialize("project_bwd", dim, dtype).launch(*inputs, problem.n)
+        grad_y = grad_projected @ torch.cat(weights.projections).bfloat16()
+        kernels.specialize("norm_bwd", dim, dtype).launch(grad_y, x, *weights.norm, *results, grad_norm)
+    return y, grad_x, grad_norm
 
 
-def _scale(n: int) -> float:
-    """A sum of `n` terms would leave the range of fp16. The next norm undoes any scale, given a scaled epsilon."""
-    return 2.0 ** -(n.bit_length() // 2)
+def _in_bf16(kernels: DeviceKernels, sides: Tensor) -> Tensor:
+    if sides.dtype is torch.bfloat16:
+        return sides
+    result = torch.empty_like(sides, dtype=torch.bfloat16)
+    kernels.specialize("recast").launch(sides.view(-1), result.view(-1))
+    return result
 
 
 @functools.cache
-def _check_generation(device: torch.device) -> None:
+def _layout(dim: int, dtype: str) -> tuple[tuple[int, ...], bool]:
+    return layout.panels_shape(dim), layout.recomputes_gate(dim, dtype)
+
+
+def check_generation(device: torch.device) -> None:
     major, minor = torch.cuda.get_device_capability(device)
     if major != GENERATION:
         raise NotImplementedError(

@@ -7,14 +7,14 @@ channel's positions are a batch of square matrices with `size` rows. The two dir
 from torch import Tensor
 
 
-def multiply(products: Tensor, sides: Tensor, size: int, incoming: bool, scale: float = 1.0) -> None:
+def multiply(products: Tensor, sides: Tensor, size: int, incoming: bool) -> None:
     count = products.numel() // size**2
     left, right = _matrices(sides, 0, count, size, incoming), _matrices(sides, 1, count, size, not incoming)
-    _matrices(products, 0, count, size, False).baddbmm_(left, right, beta=0, alpha=scale)
+    _matrices(products, 0, count, size, False).baddbmm_(left, right, beta=0)
 
 
 def multiply_backward(grad_products: Tensor, sides: Tensor, size: int, incoming: bool, scale: float = 1.0) -> Tensor:
-    """Return the gradient of `sides`."""
+    """Return the gradient of `sides`, for products that were multiplied by `scale`."""
     count = grad_products.numel() // size**2
     grad_sides = sides.new_empty(sides.shape)
     for side in (0, 1):

@@ -6,7 +6,7 @@ from typing import Any
 import tilelang.language as T
 
 from tile_ops_kernels.cuda import vectors, words
-from tile_ops_kernels.cuda.trimul.layout import PANEL_DEPTH, STEP, SUMS
+from tile_ops_kernels.cuda.trimul.layout import HIDDEN_STEPS, STEPS_PER_PANEL
 
 PRELUDE = vectors.PRELUDE + words.PRELUDE + Path(__file__).with_suffix(".cuh").read_text()
 
@@ -29,6 +29,10 @@ def load_transposed(to: Any, row: Any) -> Any:
     return T.call_extern("handle", "load_transposed", T.address_of(to), T.address_of(row))
 
 
+def store_matrices(row: Any, source: Any) -> Any:
+    return T.call_extern("handle", "store_matrices", T.address_of(row), T.address_of(source))
+
+
 def store_transposed(row: Any, source: Any) -> Any:
     return T.call_extern("handle", "store_transposed", T.address_of(row), T.address_of(source))
 
@@ -49,13 +53,48 @@ def prefetch_bulk(source: Any, size: Any) -> Any:
 def start_product(sums: Any, operand: Any, first_step: Any, panels: Any, panel: Any, accumulate: Any) -> None:
     """Start multiplying a warp group's 64 rows, from `operand[first_step]` on, by the shared `panels[panel]`."""
     T.warpgroup_arrive()
-    for step in T.unroll(PANEL_DEPTH // STEP):
+    for step in T.unroll(STEPS_PER_PANEL):
         pointers = T.address_of(sums[0]), T.address_of(operand[first_step + step, 0]), T.address_of(panels[panel, 0, 0])
-        T.call_extern("handle", "multiply_step", *pointers, step, T.Or(accumulate, step > 0))
+        T.call_extern("handle", "multiply_step<false>", *pointers, step, T.Or(accumulate, step > 0))
     T.warpgroup_commit_batch()
+
+
+@T.macro
+def start_wide_product(sums: Any, operand: Any, panels: Any, first_panel: Any) -> None:
+    """Start multiplying an operand of 128 columns by two neighbouring panels."""
+    for panel in T.unroll(2):
+        start_product(sums, operand, panel * STEPS_PER_PANEL, panels, first_panel + panel, panel > 0)
+
+
+@T.macro
+def start_backward_product(sums: Any, operand: Any, panels: Any, first_panel: Any) -> None:
+    """The transpose of `start_wide_product`, which turns a gradient of its sums into one of its operand. It adds."""
+    T.warpgroup_fence_operand(operand, num_regs=HIDDEN_STEPS * vectors.WORDS)
+    T.warpgroup_arrive()
+    for step in T.unroll(HIDDEN_STEPS):
+        pointers = T.address_of(sums[0]), T.address_of(operand[step, 0]), T.address_of(panels[first_panel, 0, 0])
+        T.call_extern("handle", "multiply_step<true>", *pointers, step, True)
+    T.warpgroup_commit_batch()
+
+
+@T.macro
+def start_square_product(sums: Any, squares: Any, left: Any, right: Any, transposed: bool, accumulate: Any) -> None:
+    """Start multiplying the shared `squares[left]` by the four from `squares[right]` on."""
+    T.warpgroup_arrive()
+    for step in T.unroll(STEPS_PER_PANEL):
+        pointers = T.address_of(sums[0]), T.address_of(squares[left, 0, 0]), T.address_of(squares[right, 0, 0])
+        T.call_extern("handle", f"multiply_squares<{int(transposed)}>", *pointers, step, T.Or(accumulate, step > 0))
+    T.warpgroup_commit_batch()
+
+
+@T.macro
+def clear_sums(sums: Any) -> None:
+    """Also where a product ignores them: the compiler does not know that, and would keep their registers."""
+    T.clear(sums)
+    T.warpgroup_fence_operand(sums, num_regs=int(sums.shape[0]))
 
 
 @T.macro
 def finish_products(sums: Any) -> None:
     T.warpgroup_wait(0)
-    T.warpgroup_fence_operand(sums, num_regs=SUMS)
+    T.warpgroup_fence_operand(sums, num_regs=int(sums.shape[0]))

@@ -5,7 +5,7 @@ A warp takes a *strip* of 16 positions, which therefore share `b` and `i`. A war
 
     by row                       by channel: sides, products and their gradients
           dim                             b = 0          b = 1
-    row   [ . . . . ]            c = 0    [ i x j ]      [ i x j ]       each [ i x j ] is one matrix for cuBLAS,
+    row   [ . . . . ]            c = 0    [ i x j ]      [ i x j ]       each [ i x j ] is one square matrix,
     row   [ . . . . ]            c = 1    [ i x j ]      [ i x j ]       and is zero where it is padded
 
 A strip in registers. Each cell is a pair of neighbouring columns, and names the lane that holds it:
@@ -14,7 +14,7 @@ A strip in registers. Each cell is a pair of neighbouring columns, and names the
     row 0        0  1  2  3       0  1  2  3       ...       Four lanes, a *quad*, share two rows: h = 0 and h = 1.
     row 1        4  5  6  7       4  5  6  7                 Of the columns 8 j .. 8 j + 7, a lane's pair in row h is
     ...                                                        sums[4 j + 2 h], and the next    as a result
-    row 8        0  1  2  3       0  1  2  3                   operand[j // 2, j % 2 * 2 + h]   as an operand
+    row 8        0  1  2  3       0  1  2  3                   operand[pair_place(j, h)]        as an operand
     ...                                                        values[h, j, :]                  while it is normalised
 
 Weights lie in *panels* of 128 output columns by 64 inputs. The eight 16-byte vectors of a column are swizzled, as the
@@ -62,6 +62,15 @@ PASSES = GATED_PASSES + 1
 
 # A block has 227 KiB; the rest is for barriers and the norms' weights.
 SHARED_BYTES = 224 * 1024
+
+
+def padded(n: int) -> int:
+    return (n + STRIP - 1) // STRIP * STRIP
+
+
+def product_scale(n: int) -> float:
+    """A sum of `n` terms would leave the range of fp16. The next norm undoes any scale, given a scaled epsilon."""
+    return 2.0 ** -(n.bit_length() // 2)
 
 
 def side_dtype(dtype: str) -> str:
@@ -117,6 +126,11 @@ def thread_place() -> tuple[Any, Any, Any]:
 def own_row(h: Any) -> Any:
     """The thread's row `h` of its strip."""
     return thread_place()[2] // QUAD + 8 * h
+
+
+def pair_place(j: Any, h: Any) -> tuple[Any, Any]:
+    """Where an operand has the thread's pair of row `h` among the columns from `8 j` on."""
+    return j // 2, j % 2 * 2 + h
 
 
 def transposed_place(step: Any) -> tuple[Any, Any]:

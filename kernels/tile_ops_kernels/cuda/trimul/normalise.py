@@ -42,16 +42,14 @@ class Share:
 
 
 @T.macro
-def normalise_tiles(
-    x: Any, n: Any, weight: Any, bias: Any, walk: Walk, turns: Any, normal: Any, taken: Any, normalised: Any
-) -> None:
-    """Write each multiplier's tiles to its slot of `normal`, each once the last is `taken`."""
+def normalise_tiles(x: Any, n: Any, weight: Any, bias: Any, walk: Walk, turns: Any, shared: Any, dtype: str) -> None:
+    """Write each multiplier's tiles to its slot of `shared.normal`, each once the last is `taken`."""
     share = Share(int(x.shape[1]), str(x.dtype))
     slots, jobs = walk.groups, turns * walk.groups
     affine = T.alloc_local((2, share.vectors, share.width), "float32")
     loaded = T.alloc_local((share.thread_rows, share.vectors, share.words), "uint32")
     for v in T.unroll(share.vectors):
-        for i in T.vectorized(share.width):
+        for i in T.unroll(share.width):
             affine[0, v, i] = weight[share.column(v) + i]
             affine[1, v, i] = bias[share.column(v) + i]
 
@@ -70,9 +68,9 @@ def normalise_tiles(
                 T.min(T.Select(ahead < STRIP, strip.valid - ahead, following.valid), share.warp_rows),
             )
             if part == 0:
-                T.mbarrier_wait_parity(taken[job % slots], (job // slots + 1) % 2)
-            _normalise(share, loaded, affine, normal, job % slots, part)
-        T.mbarrier_arrive(normalised[job % slots])
+                T.mbarrier_wait_parity(shared.taken[job % slots], (job // slots + 1) % 2)
+            _normalise(share, loaded, affine, shared.normal, job % slots, part, dtype)
+        T.mbarrier_arrive(shared.normalised[job % slots])
 
 
 @T.macro
@@ -96,7 +94,7 @@ def _prefetch(share: Share, x: Any, first: Any, count: Any) -> None:
 
 
 @T.macro
-def _normalise(share: Share, loaded: Any, affine: Any, normal: Any, slot: Any, part: Any) -> None:
+def _normalise(share: Share, loaded: Any, affine: Any, normal: Any, slot: Any, part: Any, dtype: str) -> None:
     values = T.alloc_local((share.thread_rows, share.vectors, share.width), "float32")
     rstd = T.alloc_local((share.thread_rows,), "float32")
     words = T.alloc_local((share.width // 2,), "uint32")
@@ -111,7 +109,7 @@ def _normalise(share: Share, loaded: Any, affine: Any, normal: Any, slot: Any, p
             for i in T.unroll(share.width):
                 values[r, v, i] = values[r, v, i] * affine[0, v, i] + affine[1, v, i]
             for i in T.unroll(share.width // 2):
-                words[i] = pack(values[r, v, 2 * i], values[r, v, 2 * i + 1], "float16")
+                words[i] = pack(values[r, v, 2 * i], values[r, v, 2 * i + 1], dtype)
             vector, word = share.column(v) // VECTOR, share.column(v) % VECTOR // 2
             for i in T.vectorized(share.width // 2):
                 normal[slot, row, swizzled(row, vector), word + i] = words[i]

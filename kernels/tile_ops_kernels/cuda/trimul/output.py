@@ -11,16 +11,14 @@ import tilelang.language as T
 from tilelang.layout import make_full_bank_swizzled_layout
 
 from tile_ops_kernels.cuda.trimul import layout, strips
-from tile_ops_kernels.cuda.trimul.intrinsics import PRELUDE, copy_bulk, finish_products, pack, start_product, tanh
+from tile_ops_kernels.cuda.trimul.intrinsics import copy_bulk, finish_products, pack, start_wide_product, tanh
 from tile_ops_kernels.cuda.trimul.layout import (
     GATED_PASSES,
     GROUP,
     HIDDEN_STEPS,
-    PANEL_BYTES,
     PANEL_COLUMNS,
     PANEL_DEPTH,
     QUAD,
-    STEPS_PER_PANEL,
     STRIP,
     SUMS,
     TILE,
@@ -31,104 +29,80 @@ from tile_ops_kernels.cuda.trimul.layout import (
     thread_place,
 )
 from tile_ops_kernels.cuda.vectors import VECTOR, WORDS, copy_vector_async, store_vector, unpack_fp16
-from tile_ops_kernels.rows import input_rows
 from tile_ops_kernels.trimul_sizes import EPS, HIDDEN
 
 
-def trimul_output(dim: int, dtype: str, *, cores: int, strided: bool = False) -> Any:
-    rows = T.dynamic("rows", "int64")
-    positions = T.dynamic("positions", "int64")
-    tiles = T.dynamic("tiles", "int64")
-    recomputes = layout.recomputes_gate(dim, dtype)
+@T.macro
+def output(
+    channels: Any, gate: Any, x: Any, norm: Any, out_norm: Any, panels: Any, out: Any, n: Any, eps: Any, cores: int
+) -> None:
+    dim = int(x.shape[1])
+    recomputes = gate is None
     first_panel = layout.input_panels(dim, GATED_PASSES) if recomputes else layout.input_panels(dim)
-    count = layout.panels_shape(dim)[0] - first_panel
-    gate_panels = count - layout.output_panels(dim)
-    groups = layout.output_groups(count)
-    walk = layout.Walk(groups, cores)
-    beside_shape = (groups, TILE, dim // VECTOR, WORDS) if recomputes else (groups, HIDDEN_STEPS, GROUP, WORDS)
+    count = int(panels.shape[0]) - first_panel
+    walk = layout.Walk(layout.output_groups(count), cores)
+    with T.Kernel(cores, threads=walk.groups * GROUP, name="trimul_output_kernel"):
+        matrices = T.alloc_shared((count, PANEL_COLUMNS, PANEL_DEPTH), "float16")
+        product_tiles = T.alloc_shared((walk.groups, HIDDEN, TILE), channels.dtype)
+        beside_shape = (TILE, dim // VECTOR) if recomputes else (HIDDEN_STEPS, GROUP)
+        beside = T.alloc_shared((walk.groups, *beside_shape, WORDS), "uint32")
+        affine = T.alloc_shared(strips.AFFINE, "float32")
+        x_affine = T.alloc_shared(strips.AFFINE, "float32")
+        T.annotate_layout({product_tiles: make_full_bank_swizzled_layout(product_tiles)})
+        matrices_arrived = T.alloc_barrier([1])
+        arrived = T.alloc_barrier([1] * walk.groups)
+        operand = T.alloc_local(strips.OPERAND, "uint32")
+        values = T.alloc_local(strips.VALUES, "float32")
+        sums = T.alloc_local((SUMS,), "float32")
+        group, turns = thread_place()[0], walk.turns(channels.shape[1])
 
-    @T.macro
-    def fetch(
-        products: Any, gate: Any, x: Any, product_tiles: Any, beside: Any, arrived: Any, tile: Any, n: Any
-    ) -> None:
-        group = thread_place()[0]
-        strips.fetch_channels(product_tiles, arrived, group, products, 0, tile)
+        if turns > 0:
+            _fetch(channels, gate, x, product_tiles, beside, arrived, walk.tile(0), n)
+        strips.fetch_panels(matrices, matrices_arrived, panels, first_panel)
+        strips.stage_affine(affine, *out_norm)
         if recomputes:
-            if T.get_thread_binding() % GROUP == 0:
-                T.mbarrier_arrive(arrived[group])
-            _fetch_rows(beside, x, locate_strip(tile, n))
-        elif T.get_thread_binding() % GROUP == 0:
-            T.mbarrier_arrive_expect_tx(arrived[group], TILE_BYTES)
-            copy_bulk(beside[group, 0, 0, 0], gate[T.int64(tile), 0, 0, 0], TILE_BYTES, arrived[group])
+            strips.stage_affine(x_affine, *norm)
+        T.sync_threads()
+        T.mbarrier_wait_parity(matrices_arrived[0], 0)
 
-    @T.prim_func
-    def trimul_output(
-        products: T.Tensor((HIDDEN, positions), layout.side_dtype(dtype)),
-        gate: T.Tensor(layout.gate_shape(tiles), "float16"),
-        x: input_rows("x", (rows, dim), dtype, strided),
-        x_weight: T.Tensor((dim,), "float32"),
-        x_bias: T.Tensor((dim,), "float32"),
-        norm_weight: T.Tensor((HIDDEN,), "float32"),
-        norm_bias: T.Tensor((HIDDEN,), "float32"),
-        panels: T.Tensor(layout.panels_shape(dim), "float16"),
-        out: T.Tensor((rows, dim), dtype),
-        n: T.int32,
-        eps: T.float32,
-    ) -> None:
-        with T.Kernel(cores, threads=groups * GROUP, prelude=PRELUDE):
-            matrices = T.alloc_shared((count, PANEL_COLUMNS, PANEL_DEPTH), "float16")
-            product_tiles = T.alloc_shared((groups, HIDDEN, TILE), layout.side_dtype(dtype))
-            beside = T.alloc_shared(beside_shape, "uint32")
-            affine = T.alloc_shared(strips.AFFINE, "float32")
-            x_affine = T.alloc_shared(strips.AFFINE, "float32")
-            T.annotate_layout({product_tiles: make_full_bank_swizzled_layout(product_tiles)})
-            matrices_arrived = T.alloc_barrier([1])
-            arrived = T.alloc_barrier([1] * groups)
-            operand = T.alloc_local((HIDDEN_STEPS, WORDS), "uint32")
-            values = T.alloc_local(strips.VALUES, "float32")
-            sums = T.alloc_local((SUMS,), "float32")
-            thread, group = T.get_thread_binding(), thread_place()[0]
-            turns = walk.turns(positions)
-
-            if turns > 0:
-                fetch(products, gate, x, product_tiles, beside, arrived, walk.tile(0), n)
-            if thread == 0:
-                T.mbarrier_arrive_expect_tx(matrices_arrived[0], count * PANEL_BYTES)
-                copy_bulk(matrices[0, 0, 0], panels[first_panel, 0, 0], count * PANEL_BYTES, matrices_arrived[0])
-            strips.stage_affine(affine, norm_weight, norm_bias)
+        for turn in T.serial(turns):
             if recomputes:
-                strips.stage_affine(x_affine, x_weight, x_bias)
-            T.sync_threads()
-            T.mbarrier_wait_parity(matrices_arrived[0], 0)
+                _read_rows(values, beside)
+                _normalise(values, x_affine, EPS)
+                strips.pack_operand(operand, values, "float16")
+                start_wide_product(sums, operand, matrices, 0)
+            T.mbarrier_wait_parity(arrived[group], turn % 2)
+            strips.read_channels(values, product_tiles)
+            _normalise(values, affine, eps)
+            if not recomputes:
+                _apply_stored_gate(values, beside)
+            T.sync_threads(1 + group, GROUP)
+            if turn + 1 < turns:
+                _fetch(channels, gate, x, product_tiles, beside, arrived, walk.tile(turn + 1), n)
+            if recomputes:
+                finish_products(sums)
+                for i in T.unroll(SUMS):
+                    values[i // 2 % 2, i // 4, i % 2] += values[i // 2 % 2, i // 4, i % 2] * tanh(sums[i])
 
-            for turn in T.serial(turns):
-                tile = walk.tile(turn)
-                if recomputes:
-                    _read_rows(values, beside)
-                    _normalise(values, x_affine, EPS)
-                    _pack_operand(operand, values)
-                    _start_products(sums, operand, matrices, 0)
-                T.mbarrier_wait_parity(arrived[group], turn % 2)
-                strips.read_channels(values, product_tiles)
-                _normalise(values, affine, eps)
-                if not recomputes:
-                    _apply_stored_gate(values, beside)
-                T.sync_threads(1 + group, GROUP)
-                if turn + 1 < turns:
-                    fetch(products, gate, x, product_tiles, beside, arrived, walk.tile(turn + 1), n)
-                if recomputes:
-                    finish_products(sums)
-                    for i in T.unroll(SUMS):
-                        values[i // 2 % 2, i // 4, i % 2] += values[i // 2 % 2, i // 4, i % 2] * tanh(sums[i])
+            strips.pack_operand(operand, values, "float16")
+            strip = locate_strip(walk.tile(turn), n)
+            for part in T.serial(dim // PANEL_COLUMNS):
+                start_wide_product(sums, operand, matrices, count - layout.output_panels(dim) + 2 * part)
+                finish_products(sums)
+                _store(out, strip, part * PANEL_COLUMNS, sums)
 
-                _pack_operand(operand, values)
-                strip = locate_strip(tile, n)
-                for part in T.serial(dim // PANEL_COLUMNS):
-                    _start_products(sums, operand, matrices, gate_panels + 2 * part)
-                    finish_products(sums)
-                    _store(out, strip, part * PANEL_COLUMNS, sums)
 
-    return trimul_output
+@T.macro
+def _fetch(channels: Any, gate: Any, x: Any, product_tiles: Any, beside: Any, arrived: Any, tile: Any, n: Any) -> None:
+    group = thread_place()[0]
+    strips.fetch_channels(product_tiles, arrived, group, channels, 2 * HIDDEN, tile)
+    if gate is None:
+        if T.get_thread_binding() % GROUP == 0:
+            T.mbarrier_arrive(arrived[group])
+        _fetch_rows(beside, x, locate_strip(tile, n))
+    elif T.get_thread_binding() % GROUP == 0:
+        T.mbarrier_arrive_expect_tx(arrived[group], TILE_BYTES)
+        copy_bulk(beside[group, 0, 0, 0], gate[T.int64(tile), 0, 0, 0], TILE_BYTES, arrived[group])
 
 
 @T.macro
@@ -154,12 +128,8 @@ def _read_rows(values: Any, tiles: Any) -> None:
 @T.macro
 def _normalise(values: Any, affine: Any, eps: Any) -> None:
     rstd = T.alloc_local((2,), "float32")
-    four = T.alloc_local((4,), "float32")
     strips.standardise(values, rstd, QUAD, eps)
-    for j in T.unroll(HIDDEN // 8):
-        strips.read_affine(four, affine, j)
-        for i in T.unroll(4):
-            values[i // 2, j, i % 2] = values[i // 2, j, i % 2] * four[i % 2] + four[2 + i % 2]
+    strips.apply_affine(values, affine)
 
 
 @T.macro
@@ -170,20 +140,6 @@ def _apply_stored_gate(values: Any, gate_tiles: Any) -> None:
             words[w] = gate_tiles[thread_place()[0], step, T.get_thread_binding() % GROUP, w]
         for i in T.unroll(2 * WORDS):
             values[i // 2 % 2, 2 * step + i // 4, i % 2] *= unpack_fp16(words[i // 2], i % 2)
-
-
-@T.macro
-def _pack_operand(operand: Any, values: Any) -> None:
-    for j in T.unroll(HIDDEN // 8):
-        for h in T.unroll(2):
-            operand[j // 2, j % 2 * 2 + h] = pack(values[h, j, 0], values[h, j, 1], "float16")
-    T.warpgroup_fence_operand(operand, num_regs=HIDDEN_STEPS * WORDS)
-
-
-@T.macro
-def _start_products(sums: Any, operand: Any, matrices: Any, first_panel: Any) -> None:
-    for panel in T.unroll(HIDDEN // PANEL_DEPTH):
-        start_product(sums, operand, panel * STEPS_PER_PANEL, matrices, first_panel + panel, panel > 0)
 
 
 @T.macro

@@ -26,10 +26,8 @@ from tile_ops_kernels.cuda.trimul.layout import (
     STEPS_PER_PANEL,
     STRIPS_PER_TILE,
     TILE,
-    Strip,
     Walk,
     input_panels,
-    own_row,
     thread_place,
 )
 from tile_ops_kernels.cuda.trimul.normalise import normalise_tiles
@@ -70,8 +68,8 @@ class Shared:
 
 
 @T.macro
-def allocate(plan: Plan, staged_dtype: str) -> Shared:
-    ring = T.alloc_shared((plan.stages, PANEL_COLUMNS, PANEL_DEPTH), "float16")
+def allocate(plan: Plan, operand_dtype: str, staged_dtype: str) -> Shared:
+    ring = T.alloc_shared((plan.stages, PANEL_COLUMNS, PANEL_DEPTH), operand_dtype)
     staged = T.alloc_shared((plan.groups * 2, GATED_CHANNELS, TILE), staged_dtype)
     normal = T.alloc_shared((plan.groups, TILE, plan.dim // VECTOR, WORDS), "uint32")
     T.annotate_layout({staged: make_full_bank_swizzled_layout(staged)})
@@ -90,17 +88,20 @@ def feed(plan: Plan, shared: Shared, turns: Any, x: Any, n: Any, weight: Any, bi
         if plan.held:
             T.dec_max_nreg(LOADER_REGISTERS)
         if thread == (plan.groups + 1) * GROUP:
-            for index in T.serial((T.min(turns, 1) if plan.resident else turns) * plan.panels):
-                stage = index % plan.stages
-                T.mbarrier_wait_parity(shared.drained[stage], (index // plan.stages + 1) % 2)
-                T.mbarrier_arrive_expect_tx(shared.filled[stage], PANEL_BYTES)
-                copy_bulk(
-                    shared.ring[stage, 0, 0], panels[index % plan.panels, 0, 0], PANEL_BYTES, shared.filled[stage]
-                )
+            _stream_panels(plan, shared, panels, T.min(turns, 1) if plan.resident else turns)
     else:
         if plan.held:
             T.set_max_nreg(plan.normaliser_registers, int(plan.normaliser_registers * plan.threads > BLOCK_REGISTERS))
-        normalise_tiles(x, n, weight, bias, plan, turns, shared.normal, shared.taken, shared.normalised)
+        normalise_tiles(x, n, weight, bias, plan, turns, shared, str(panels.dtype))
+
+
+@T.macro
+def _stream_panels(plan: Plan, shared: Shared, panels: Any, turns: Any) -> None:
+    for index in T.serial(turns * plan.panels):
+        stage = index % plan.stages
+        T.mbarrier_wait_parity(shared.drained[stage], (index // plan.stages + 1) % 2)
+        T.mbarrier_arrive_expect_tx(shared.filled[stage], PANEL_BYTES)
+        copy_bulk(shared.ring[stage, 0, 0], panels[index % plan.panels, 0, 0], PANEL_BYTES, shared.filled[stage])
 
 
 @T.macro
@@ -110,11 +111,9 @@ def become_multiplier(plan: Plan) -> None:
 
 
 @T.macro
-def take_tile(plan: Plan, shared: Shared, operand: Any, keep: Any, mask: Any, strip: Strip, turn: Any) -> None:
-    """Wait for the multiplier's normalised tile, and read the mask of the thread's two rows into `keep`."""
+def take_tile(plan: Plan, shared: Shared, operand: Any, turn: Any) -> None:
+    """Wait for the multiplier's normalised tile."""
     group = thread_place()[0]
-    for h in T.unroll(2):
-        keep[h] = T.if_then_else(own_row(h) < strip.valid, mask[strip.first + own_row(h)], 0.0)
     T.mbarrier_wait_parity(shared.normalised[group], turn % 2)
     if plan.held:
         _load_operand(operand, shared.normal, 0)

@@ -5,7 +5,7 @@ from typing import Any
 import tilelang.language as T
 
 from tile_ops_kernels.cuda.trimul import passes
-from tile_ops_kernels.cuda.trimul.intrinsics import PRELUDE, pack, store_transposed, tanh
+from tile_ops_kernels.cuda.trimul.intrinsics import pack, store_transposed, tanh
 from tile_ops_kernels.cuda.trimul.layout import (
     GATED_CHANNELS,
     GATED_PASSES,
@@ -15,57 +15,43 @@ from tile_ops_kernels.cuda.trimul.layout import (
     STEP,
     SUMS,
     TILE,
-    gate_shape,
     locate_strip,
-    panels_shape,
-    side_dtype,
     thread_place,
     transposed_place,
 )
+from tile_ops_kernels.cuda.trimul.rows import read_mask
 from tile_ops_kernels.cuda.vectors import WORDS, store_vector
-from tile_ops_kernels.rows import input_rows
-from tile_ops_kernels.trimul_sizes import HIDDEN
 
 
-def trimul_project(dim: int, dtype: str, with_gate: bool, *, cores: int, strided: bool = False) -> Any:
-    rows = T.dynamic("rows", "int64")
-    positions = T.dynamic("positions", "int64")
-    tiles = T.dynamic("tiles", "int64")
-    plan = passes.Plan(dim, PASSES if with_gate else GATED_PASSES, cores)
-
-    @T.prim_func
-    def trimul_project(
-        x: input_rows("x", (rows, dim), dtype, strided),
-        mask: T.Tensor((rows,), "float32"),
-        norm_weight: T.Tensor((dim,), "float32"),
-        norm_bias: T.Tensor((dim,), "float32"),
-        panels: T.Tensor(panels_shape(dim), "float16"),
-        sides: T.Tensor((2 * HIDDEN, positions), side_dtype(dtype)),
-        gate: T.Tensor(gate_shape(tiles), "float16"),
-        n: T.int32,
-    ) -> None:
-        with T.Kernel(cores, threads=plan.threads, prelude=PRELUDE):
-            shared = passes.allocate(plan, side_dtype(dtype))
-            turns = plan.turns(positions)
-            if T.get_thread_binding() >= plan.groups * GROUP:
-                passes.feed(plan, shared, turns, x, n, norm_weight, norm_bias, panels)
-            else:
-                passes.become_multiplier(plan)
-                operand = T.alloc_local(plan.operand_shape, "uint32")
-                sums = T.alloc_local((SUMS,), "float32")
-                keep = T.alloc_local((2,), "float32")
-                for turn in T.serial(turns):
-                    tile = plan.tile(turn)
-                    passes.take_tile(plan, shared, operand, keep, mask, locate_strip(tile, n), turn)
-                    for pass_ in T.serial(GATED_PASSES):
-                        passes.multiply(plan, shared, sums, operand, turn, pass_)
-                        _store_side(sides, shared.staged, sums, keep, tile, pass_)
-                    if with_gate:
-                        passes.multiply(plan, shared, sums, operand, turn, GATED_PASSES)
-                        _store_gate(gate, sums, tile)
-                T.tma_store_wait(0)
-
-    return trimul_project
+@T.macro
+def project(x: Any, mask: Any, norm: Any, panels: Any, sides: Any, gate: Any, n: Any, cores: int) -> None:
+    plan = passes.Plan(int(x.shape[1]), GATED_PASSES if gate is None else PASSES, cores)
+    with T.Kernel(cores, threads=plan.threads, name="trimul_project_kernel"):
+        shared = passes.allocate(plan, "float16", str(sides.dtype))
+        turns = plan.turns(sides.shape[1])
+        if T.get_thread_binding() >= plan.groups * GROUP:
+            passes.feed(plan, shared, turns, x, n, *norm, panels)
+        else:
+            passes.become_multiplier(plan)
+            operand = T.alloc_local(plan.operand_shape, "uint32")
+            sums = T.alloc_local((SUMS,), "float32")
+            keep = T.alloc_local((2,), "float32")
+            next_keep = T.alloc_local((2,), "float32")
+            if turns > 0:
+                read_mask(next_keep, mask, locate_strip(plan.tile(0), n))
+            for turn in T.serial(turns):
+                tile = plan.tile(turn)
+                keep[0], keep[1] = next_keep[0], next_keep[1]
+                # A turn ahead, because it comes from memory.
+                read_mask(next_keep, mask, locate_strip(plan.tile(T.min(turn + 1, turns - 1)), n))
+                passes.take_tile(plan, shared, operand, turn)
+                for pass_ in T.serial(GATED_PASSES):
+                    passes.multiply(plan, shared, sums, operand, turn, pass_)
+                    _store_side(sides, shared.staged, sums, keep, tile, pass_)
+                if gate is not None:
+                    passes.multiply(plan, shared, sums, operand, turn, GATED_PASSES)
+                    _store_gate(gate, sums, tile)
+            T.tma_store_wait(0)
 
 
 @T.macro

@@ -4,25 +4,26 @@ from typing import Any
 
 import tilelang.language as T
 
-from tile_ops_kernels.cuda.trimul.intrinsics import load_matrices, load_transposed
+from tile_ops_kernels.cuda.trimul.intrinsics import copy_bulk, load_matrices, load_transposed, pack
 from tile_ops_kernels.cuda.trimul.layout import (
     GROUP,
     HIDDEN_STEPS,
+    PANEL_BYTES,
     QUAD,
     STRIP,
     TILE,
-    Strip,
-    own_row,
+    pair_place,
     swizzled,
     thread_place,
     transposed_place,
 )
-from tile_ops_kernels.cuda.vectors import VECTOR, WORDS, store_vector
+from tile_ops_kernels.cuda.vectors import WORDS
 from tile_ops_kernels.cuda.words import element
 from tile_ops_kernels.trimul_sizes import HIDDEN
 
-# The shape of `values`.
+# The shapes of `values` and of an operand, for 128 columns.
 VALUES = (2, HIDDEN // 8, 2)
+OPERAND = (HIDDEN_STEPS, WORDS)
 # A norm's weights in shared memory: for each pair of channels, the two weights and then the two biases.
 AFFINE = (HIDDEN // 2, 4)
 
@@ -77,6 +78,15 @@ def read_affine(four: Any, affine: Any, j: Any) -> None:
 
 
 @T.macro
+def fetch_panels(matrices: Any, arrived: Any, panels: Any, first_panel: int) -> None:
+    """Start filling the shared `matrices`, which then stay."""
+    size = int(matrices.shape[0]) * PANEL_BYTES
+    if T.get_thread_binding() == 0:
+        T.mbarrier_arrive_expect_tx(arrived[0], size)
+        copy_bulk(matrices[0, 0, 0], panels[first_panel, 0, 0], size, arrived[0])
+
+
+@T.macro
 def fetch_channels(buffers: Any, arrived: Any, buffer: Any, tensor: Any, first_channel: Any, tile: Any) -> None:
     """Start copying a tile of a tensor that lies by channel. The group's first thread must then arrive."""
     T.tma_copy(
@@ -110,21 +120,17 @@ def load_step(to: Any, tiles: Any, step: Any) -> Any:
 
 
 @T.macro
-def store_rows(tensor: Any, strip: Strip, first_column: Any, pairs: Any) -> None:
-    """Write 32 columns, of which the thread has the packed `pairs[h, j]`.
+def apply_affine(values: Any, affine: Any) -> None:
+    four = T.alloc_local((4,), "float32")
+    for j in T.unroll(HIDDEN // 8):
+        read_affine(four, affine, j)
+        for i in T.unroll(4):
+            values[i // 2, j, i % 2] = values[i // 2, j, i % 2] * four[i % 2] + four[2 + i % 2]
 
-    A quad first transposes its words, so that each lane has 16 neighbouring bytes.
-    """
-    lane = thread_place()[2]
-    traded = T.alloc_local((1,), "uint32")
-    for h in T.unroll(2):
-        for level in T.unroll(2):
-            for other in T.unroll(2):
-                low = other << (1 - level)
-                high = low + (1 << level)
-                is_high = (lane >> level) % 2 == 1
-                traded[0] = T.shfl_xor(T.Select(is_high, pairs[h, low], pairs[h, high]), 1 << level)
-                pairs[h, low] = T.Select(is_high, traded[0], pairs[h, low])
-                pairs[h, high] = T.Select(is_high, pairs[h, high], traded[0])
-        if own_row(h) < strip.valid:
-            store_vector(tensor[strip.first + own_row(h), first_column + lane % QUAD * VECTOR], pairs[h, 0])
+
+@T.macro
+def pack_operand(operand: Any, values: Any, dtype: str) -> None:
+    for j in T.unroll(HIDDEN // 8):
+        for h in T.unroll(2):
+            operand[pair_place(j, h)] = pack(values[h, j, 0], values[h, j, 1], dtype)
+    T.warpgroup_fence_operand(operand, num_regs=HIDDEN_STEPS * WORDS)
