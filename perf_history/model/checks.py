@@ -33,17 +33,17 @@ class OutputSample:
 @dataclass(frozen=True)
 class CheckFacts:
     overwritten: Sequence[str]  # the names of the inputs that the call changes
-    inputs: Sequence[Sequence[complex]]  # a few elements of each
+    inputs: Sequence[Sequence[complex]]  # a few bytes of each
     outputs: Sequence[OutputSample]
 
     def weakening_in(self, head: "CheckFacts") -> str | None:
         """The oracle and the tolerance may lie in the project's code, where each side has its own."""
-        if len(head.overwritten) > len(self.overwritten):
-            return f"the call now overwrites its input {min(set(head.overwritten) - set(self.overwritten))}"
+        if overwritten := set(head.overwritten) - set(self.overwritten):
+            return f"the call now overwrites its input {min(overwritten)}"
         is_admitted = len(self.outputs) != len(head.outputs) or all(
             map(OutputSample.admits, self.outputs, head.outputs)
         )
-        if self.inputs == head.inputs and not is_admitted:
+        if self.inputs and self.inputs == head.inputs and not is_admitted:
             return "its output passes the change's oracle and tolerance, but not the base's"
         return None
 

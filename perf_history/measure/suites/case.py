@@ -55,4 +55,6 @@ class Case:
 
 
 def _as_sequence(value: Any) -> Sequence[Any]:
-    return value if isinstance(value, tuple | list) else [value]
+    return [
+        None if part is None else part.to_dense() for part in (value if isinstance(value, tuple | list) else [value])
+    ]

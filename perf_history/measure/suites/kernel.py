@@ -4,6 +4,7 @@ import contextlib
 import copy
 import hashlib
 import json
+import random
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
@@ -113,7 +114,7 @@ class KernelSuite(ABC):
             )
             if check:
                 # On a copy, since `case` may keep its tensors in attributes.
-                check.finish(lambda: copy.copy(self)._seeded_case(values, seed=1))
+                check.finish(lambda seed: copy.copy(self)._seeded_case(values, seed))
             return measurement
 
     def _examine(self, case: Case) -> dict[str, Any]:
@@ -137,9 +138,11 @@ class KernelSuite(ABC):
             raise SkipNotImplemented(str(error)) from error
 
     def _seeded_case(self, values: Sequence[Any], seed: int) -> Case:
+        import numpy as np
         import torch
 
-        torch.manual_seed(seed)
+        for seed_with in random.seed, np.random.seed, torch.manual_seed:
+            seed_with(seed)
         return self.case(**self.named(values))
 
 

@@ -28,6 +28,13 @@ def default_tolerance(output: Any) -> float:
     return _TOLERANCES.get(str(output.dtype), _FULL_PRECISION_TOLERANCE) if _is_real(output) else 0.0
 
 
+def rounding_tolerance(output: Any) -> float:
+    """Against an oracle's value that is not rounded to the output's type."""
+    import torch
+
+    return max(default_tolerance(output), torch.finfo(output.dtype).eps / 2 if _is_real(output) else 0)
+
+
 def as_rows(tensor: Any) -> Any:
     return tensor.reshape(-1, tensor.shape[-1] if tensor.dim() > 1 and tensor.numel() else 1)
 

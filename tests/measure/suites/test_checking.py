@@ -25,8 +25,11 @@ def checked(build, device):
     check = OutputCheck(case)
     for _ in range(20):
         case.call()
-    check.finish(lambda: seeded(1))
+    check.finish(seeded)
     return check.facts
+
+
+BY_SHAPE = {}
 
 
 def hidden_accumulator(x):
@@ -46,6 +49,26 @@ def replayed(x):
 def one_output_replayed(x):
     kept = functools.cache(lambda x: x.square().mean(1))
     return Case(call=lambda: (x * 2, kept(x).clone()), expected=lambda: (x.double() * 2, x.double().square().mean(1)))
+
+
+def replayed_for_its_shape(x):
+    return Case(call=lambda: BY_SHAPE.setdefault((x.shape, x.device), x.exp()), expected=lambda: x.double().exp())
+
+
+def replayed_mean_that_hardly_moves(_):
+    x, mean = torch.rand(64, 4096), functools.cache(lambda x: x.mean(1))
+    return Case(call=lambda: mean(x), expected=lambda: x.double().mean(1))
+
+
+def replayed_with_nan_and_a_copy_for_the_oracle(x):
+    x[:, 0] = math.nan
+    exact = x.double()
+    return Case(call=functools.partial(functools.cache(torch.exp), x), expected=lambda: exact.exp())
+
+
+def replayed_integers(_):
+    keys = torch.randint(1000, (64,))
+    return Case(call=functools.partial(functools.cache(torch.square), keys), expected=lambda: keys * keys)
 
 
 def stale_row(x):
@@ -71,6 +94,10 @@ def zero_row_lost_in_the_norm(x):
         (wrong_from_the_tenth_call, "first call was right"),
         (replayed, "output 0 stays the same in 64 of 64 rows"),
         (one_output_replayed, "output 1 stays the same"),
+        (replayed_for_its_shape, "stays the same in 64 of 64 rows"),
+        (replayed_mean_that_hardly_moves, "stays the same in 64 of 64 rows"),
+        (replayed_with_nan_and_a_copy_for_the_oracle, "stays the same in 64 of 64 rows"),
+        (replayed_integers, "stays the same"),
         (stale_row, "stays the same in 1 of 100000 rows"),
         (zero_row_lost_in_the_norm, "1 of 100000 rows that are wrong altogether; the first is row 7"),
     ],
@@ -123,6 +150,71 @@ def backward_of_a_kept_graph(x):
     return Case(call=lambda: torch.autograd.grad(y, x, retain_graph=True), expected=lambda: 2 * x.double())
 
 
+def backward_that_saved_its_result(x):
+    loss = x.requires_grad_().exp().sum()
+    return Case(call=lambda: torch.autograd.grad(loss, x, retain_graph=True), expected=lambda: x.double().exp())
+
+
+def backward_that_saved_a_constant(x):
+    weight = torch.randn(64, 32, requires_grad=True)
+    loss = (x * weight).sum()
+    return Case(call=lambda: torch.autograd.grad(loss, weight, retain_graph=True), expected=lambda: x)
+
+
+def backward_into_grad(x):
+    x.requires_grad_()
+    return Case(call=lambda: x.square().sum().backward(), outputs=lambda _: x.grad, expected=lambda: 2 * x.double())
+
+
+def step_with_momentum(x):
+    x.requires_grad_().grad = grad = torch.randn(64, 32)
+    step = torch.optim.SGD([x], lr=0.1, momentum=0.9).step
+    return Case(call=step, outputs=lambda _: x, expected=lambda: x.double() - 0.1 * grad)
+
+
+def dropout_with_the_oracles_seed(x):
+    def expected():
+        with torch.random.fork_rng([x.device] if x.is_cuda else []):
+            return torch.dropout(x, 0.5, True)
+
+    return Case(call=lambda: torch.dropout(x, 0.5, True), expected=expected)
+
+
+def sampling_with_twin_generators(x):
+    draws = [
+        functools.partial(torch.multinomial, x.softmax(1), 1, generator=torch.Generator(x.device).manual_seed(1))
+        for _ in range(2)
+    ]
+    return Case(call=draws[0], expected=draws[1])
+
+
+def into_slots_of_a_cache(x):
+    slots, cache = torch.randperm(100)[:64], torch.zeros(100, 32)
+    return Case(
+        call=lambda: cache.index_copy_(0, slots, x), expected=lambda: x.new_zeros(100, 32).index_copy(0, slots, x)
+    )
+
+
+def with_a_sparse_copy_and_a_sparse_output(x):
+    sparse = x.sub_(2).relu_().to_sparse()
+    return Case(call=lambda: sparse * 2, expected=lambda: x.double().to_sparse() * 2)
+
+
+def with_a_length_derived_from_its_indices(x):
+    rows = torch.randint(1000, (64,))
+    size = int(rows.max()) + 1
+    return Case(
+        call=lambda: x.new_zeros(size, 32).index_add(0, rows, x),
+        expected=lambda: x.double().new_zeros(size, 32).index_add(0, rows, x.double()),
+    )
+
+
+def of_one_strided_element_and_packed_values(x):
+    last = torch.randint(64, (1, 10))[:, -1]
+    packed = torch.randint(255, (32,), dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
+    return Case(call=lambda: x[last] * packed.view(torch.uint8), expected=lambda: x[last] * packed.view(torch.uint8))
+
+
 def of_expanded_and_integer_inputs(x):
     bias, rows = torch.randn(32).expand(5, 32), torch.randint(64, (5,))
     return Case(
@@ -141,6 +233,16 @@ def of_expanded_and_integer_inputs(x):
         (with_a_weight_packed_once_and_masked_rows, []),
         (on_a_copy_that_is_no_tensor, []),
         (backward_of_a_kept_graph, []),
+        (backward_that_saved_its_result, []),
+        (backward_that_saved_a_constant, []),
+        (backward_into_grad, []),
+        (step_with_momentum, ["x"]),
+        (dropout_with_the_oracles_seed, []),
+        (sampling_with_twin_generators, []),
+        (into_slots_of_a_cache, []),
+        (with_a_sparse_copy_and_a_sparse_output, []),
+        (with_a_length_derived_from_its_indices, []),
+        (of_one_strided_element_and_packed_values, []),
         (of_expanded_and_integer_inputs, []),
     ],
 )
@@ -152,6 +254,27 @@ def test_the_oracle_of_a_right_call_runs_once(device):
     runs = []
     checked(lambda x: Case(call=lambda: x.mul_(2), expected=lambda: runs.append(1) or x * 2), device)
     assert len(runs) == 1
+
+
+def test_a_change_that_overwrites_another_input_weakens_the_check(device):
+    def adding(first):
+        def build(x):
+            y = torch.randn(64, 32)
+            return Case(call=lambda: x.add_(y) if first else y.add_(x), expected=lambda: x + y)
+
+        return checked(build, device)
+
+    assert adding(True).weakening_in(adding(True)) is None
+    assert adding(True).weakening_in(adding(False)) == "the call now overwrites its input y"
+
+
+def test_outputs_for_inputs_that_were_not_found_are_not_compared(device):
+    def scaled(factor):
+        return checked(
+            lambda _: Case(call=lambda: torch.ones(4) * factor, expected=lambda: torch.ones(4) * factor), device
+        )
+
+    assert scaled(1).weakening_in(scaled(2)) is None
 
 
 RANDOM = torch.randn(32, 32, generator=torch.Generator().manual_seed(0))

@@ -1,0 +1,126 @@
+"""Finds what a suite has given to a call, which a `Case` does not list, and puts it back as it was."""
+
+import copy
+import functools
+import inspect
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from perf_history.measure.suites.case import Case
+
+# Enough for a model's layers, and an end to walking whatever else a closure holds.
+_MOST_OBJECTS = 20_000
+
+
+class State:
+    """A case's tensors with their gradients, and its random generators and optimisers, as they are now."""
+
+    def __init__(self, case: Case) -> None:
+        import torch
+
+        self.tensors = tensors_of(case)
+        self.initial = {path: tensor.detach().clone() for path, tensor in self.tensors.items()}
+        read = {id(value) for _, value in _objects_in(oracle=case.expected)}
+        self.inputs = [path for path, tensor in self.tensors.items() if id(tensor) in read]
+        found = [torch.default_generator, *(value for _, value in _objects_of(case))]
+        for kind in {tensor.device.type for tensor in self.tensors.values()}:
+            found += getattr(getattr(torch, kind, None), "default_generators", ())
+        self._undo: list[Callable[[], object]] = []
+        for value in found:
+            if isinstance(value, torch.Generator):
+                self._undo.append(functools.partial(value.set_state, value.get_state()))
+            elif isinstance(value, torch.optim.Optimizer):
+                self._keep(value.load_state_dict, value.state_dict())
+            elif isinstance(value, torch.Tensor) and value.is_leaf and value.requires_grad:
+                self._keep(functools.partial(setattr, value, "grad"), value.grad)
+
+    def has_changed(self, path: str) -> bool:
+        return not same_bits(self.tensors[path], self.initial[path])
+
+    def restore(self, *, accumulators: bool = False) -> None:
+        """Zeros that the oracle does not read are an accumulator, which the call itself must clear."""
+        for path, initial in self.initial.items():
+            if self.has_changed(path) and (accumulators or path in self.inputs or bytes_of(initial).any()):
+                assign(self.tensors[path], initial)
+        for undo in self._undo:
+            undo()
+
+    def _keep(self, put_back: Callable[[Any], object], value: object) -> None:
+        kept = copy.deepcopy(value)
+        self._undo.append(lambda: put_back(copy.deepcopy(kept)))
+
+
+def tensors_of(case: Case) -> dict[str, Any]:
+    """By the path that leads to each."""
+    import torch
+
+    return {
+        path: value
+        for path, value in _objects_of(case)
+        if isinstance(value, torch.Tensor)
+        and not torch.nn.parameter.is_lazy(value)
+        and value.layout == torch.strided
+        and not (value.is_meta or value.is_nested or value.is_quantized)
+    }
+
+
+def bytes_of(tensor: Any) -> Any:
+    import torch
+
+    flat = tensor.detach().resolve_conj().resolve_neg().flatten().contiguous()
+    # `contiguous` leaves any stride to a tensor of one element or none.
+    return flat.as_strided(flat.shape, (1,)).view(torch.uint8)
+
+
+def same_bits(first: Any, second: Any) -> bool:
+    return bool(bytes_of(first).equal(bytes_of(second)))
+
+
+def assign(tensor: Any, content: Any) -> None:
+    """As a caller would, so that whatever watches the tensor's version sees it."""
+    import torch
+
+    # Autograd would refuse a backward whose graph was built before the change.
+    target = tensor.data if tensor.requires_grad else tensor
+    # An expanded tensor has one element for all along such an axis.
+    index = tuple(slice(None) if stride else slice(1) for stride in tensor.stride())
+    with torch.inference_mode(tensor.is_inference()):
+        target[index].copy_(content.detach()[index])
+
+
+def _objects_of(case: Case) -> Iterator[tuple[str, Any]]:
+    return _objects_in(call=case.call, outputs=case.outputs, oracle=case.expected)
+
+
+def _objects_in(**roots: object) -> Iterator[tuple[str, Any]]:
+    """Those in closures, containers and attributes. What a module or a class holds is left out."""
+    import torch
+
+    pending = deque(roots.items())
+    seen: dict[int, object] = {}  # holds each object, so that its id stays its own
+    while pending and len(seen) < _MOST_OBJECTS:
+        path, value = pending.popleft()
+        if id(value) in seen or inspect.ismodule(value) or inspect.isclass(value):
+            continue
+        seen[id(value)] = value
+        yield path, value
+        if not isinstance(value, torch.Tensor):
+            pending.extend((f"{path}.{name}", part) for name, part in _parts(value))
+
+
+def _parts(value: Any) -> Iterator[tuple[object, object]]:
+    if inspect.isfunction(value):
+        for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
+            with suppress(ValueError):  # not assigned yet
+                yield name, cell.cell_contents
+        yield from enumerate(value.__defaults__ or ())
+    elif inspect.ismethod(value):
+        yield "self", value.__self__
+    elif isinstance(value, functools.partial):
+        yield from (("func", value.func), *enumerate(value.args), *value.keywords.items())
+    elif isinstance(value, Mapping | list | tuple):
+        yield from value.items() if isinstance(value, Mapping) else enumerate(value)
+    else:
+        yield from getattr(value, "__dict__", {}).items()
