@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
+from statistics import mode
 from typing import Literal
 
 from perf_history.model.measurement import Measurement
@@ -47,14 +48,15 @@ def differences(base: Measurement, head: Measurement, passing_hosts: Container[s
     found: list[Difference] = []
     for column, cause in CAUSE_OF_COLUMN.items():
         old, new = ([text for run in runs if (text := getattr(run, column))] for runs in (old_runs, new_runs))
-        if not old or not new or old[0] == new[0]:
+        # The value is a median, so it is that of most runs; among equally many, the first.
+        if not old or not new or (before := mode(old)) == (after := mode(new)):
             continue
         if old[-1] == new[-1] and _shows_in_last_runs(old_runs, new_runs):
             continue  # measured again under one setup, the change is still there
         if cause == "toolchain":
-            found += changed_tools(old[0], new[0])
-        elif column != "host" or new[0] not in passing_hosts:
-            found.append(Difference(cause, column if column == "machine" else cause, old[0], new[0]))
+            found += changed_tools(before, after)
+        elif column != "host" or after not in passing_hosts:
+            found.append(Difference(cause, column if column == "machine" else cause, before, after))
     return tuple(found)
 
 

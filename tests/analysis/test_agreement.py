@@ -105,3 +105,11 @@ def test_the_history_and_compare_have_the_same_values_on_the_example():
     for case in cases:
         assert (case.base_value, case.head_value) == (points[base, *case.case], points[head, *case.case])
         assert case.change.ratio == case.head_value / case.base_value
+
+
+def test_on_the_cause_where_only_a_commits_first_run_had_the_old_kernel(history):
+    history.add([1e-3] * 8, kernel_hash="a")
+    for _ in range(2):
+        history.add([2e-3], first=7, kernel_hash="b")
+    (compared,) = history.api.compare(history.commit(6), history.commit(7)).cases
+    assert compared.cause == history.alerts()[0].cause == "kernel"
