@@ -17,6 +17,7 @@ from perf_history.system.text import read_text
 
 CONFIG_NAMES = ("asv.conf.json", "asv.conf.jsonc")
 MAX_CONFIG_BYTES = 100_000
+_DEFAULT_VERIFY_BUDGET_S = 900.0
 _LIMIT_KEYS = ("threshold", "min_delta_us")
 _OUR_KEYS = (
     *_LIMIT_KEYS,
@@ -26,6 +27,7 @@ _OUR_KEYS = (
     "higher_is_better",
     "rounds",
     "gate_budget_s",
+    "verify_budget_s",
     "fail_on",
 )
 
@@ -82,6 +84,7 @@ class Settings:
     limits: LimitRules
     rounds: int = 3
     gate_budget_s: float | None = None
+    verify_budget_s: float = _DEFAULT_VERIFY_BUDGET_S
     fail_on: tuple[str, ...] = ()
 
     @property
@@ -134,6 +137,7 @@ def settings_from_mapping(config: Mapping[str, Any], path: Path) -> Settings:
     ours = asv.section("perf_history", _OUR_KEYS)
     commit_url = asv.text("show_commit_url") or ""
     branches = [name for name in asv.value("branches", list, "a list") or [] if isinstance(name, str)]
+    verify_budget_s = ours.number("verify_budget_s")
     return Settings(
         path=path,
         project=asv.text("project") or path.parent.name,
@@ -152,6 +156,7 @@ def settings_from_mapping(config: Mapping[str, Any], path: Path) -> Settings:
         store=path.parent / Path(ours.text("store") or ".perf-history/store").expanduser(),
         source_roots=ours.texts("source_roots"),
         limits=_limit_rules(ours),
+        verify_budget_s=_DEFAULT_VERIFY_BUDGET_S if verify_budget_s is None else verify_budget_s,
     ).with_options(Options.read(ours))
 
 

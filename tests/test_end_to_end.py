@@ -16,7 +16,8 @@ def test_a_planted_slowdown_is_found_in_the_alerts_and_on_the_page(repository):
     assert (alert["commit"], alert["direction"], alert["cause"]) == (planted, "slower", "kernel")
     assert (alert["state"], len(alert["cases"])) == ("open", 2)
     assert alert["id"] in printed
-    assert toy.stored(repository).query("commit == @planted")["run_id"].nunique() == 2
+    runs = toy.stored(repository).query("commit == @planted").groupby("origin")["run_id"].nunique()
+    assert (runs.to_dict(), alert["verified"]) == ({"run": 2, "bisect": 1}, True)
     assert repository.json("run", "--device", "cpu")["commits"] == []
 
     index = Path(repository.perf_history("report").stdout.splitlines()[-1])

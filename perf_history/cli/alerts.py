@@ -46,8 +46,13 @@ def alerts(
 
 @app.command()
 def accept(
-    alert_id: Annotated[str, typer.Argument(metavar="ID", help="As `alerts` shows it, or its first digits.")],
     reason: Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why the change is intended.")],
+    alert_ids: Annotated[
+        list[str] | None, typer.Argument(metavar="[ID]...", help="As `alerts` shows it, or its first digits.")
+    ] = None,
+    before: Annotated[
+        str | None, typer.Option("--before", metavar="COMMIT", help="Accept every open alert before this commit.")
+    ] = None,
     config: Config = None,
     store: StoreFolder = None,
     machine: Machine = None,
@@ -62,8 +67,8 @@ def accept(
     project = Workspace.open(config, store).with_options(
         Options.checked(threshold=threshold, min_delta_us=min_delta_us)
     )
-    result = accept(project, Selection(select), machine, alert_id, reason)
-    print(printable(result.message))
+    result = accept(project, Selection(select), machine, alert_ids or [], reason, before)
+    print("\n".join(map(printable, result.lines)))
     raise typer.Exit(result.exit_code)
 
 

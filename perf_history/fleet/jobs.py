@@ -1,10 +1,10 @@
 """A job is one commit to measure. A fleet carries jobs out, and leaves storing them to its caller."""
 
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from perf_history.measure.context import MeasureContext
 from perf_history.measure.results import CommitResults, results_of
@@ -13,6 +13,8 @@ from perf_history.measure.suites.catalog import Catalog
 from perf_history.model.case import CaseId
 from perf_history.model.selection import Selection
 from perf_history.system.commits import Commit
+
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,17 @@ class Finished:
 class SuiteListing:
     machine: str
     catalog: Catalog
+    toolchain: str  # as it would be stored
 
 
 class Fleet(Protocol):
+    @property
+    def local_context(self) -> MeasureContext | None:
+        """None where the cards are on other hosts."""
+
+    def call(self, task: Callable[[MeasureContext], Answer], commits: Sequence[Commit]) -> Answer:
+        """Runs a task that measures `commits` on one card. The task and its answer must be picklable."""
+
     def list_suite(self, commit: Commit) -> SuiteListing:
         """Imports the commit. Comes first, and settles which machine the jobs are measured on."""
 

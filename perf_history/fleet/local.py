@@ -2,13 +2,14 @@
 
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from queue import SimpleQueue
 
-from perf_history.fleet.jobs import Finished, Job, SuiteListing, carry_out
+from perf_history.fleet.jobs import Answer, Finished, Job, SuiteListing, carry_out
 from perf_history.measure.context import MeasureContext
+from perf_history.measure.results import toolchain_of
 from perf_history.measure.session import Session
 from perf_history.system.commits import Commit
 from perf_history.system.progress import Progress, ignore
@@ -29,7 +30,15 @@ class HostFleet(ExitStack):
             self._imported[commit] = session
         else:
             self.close()
-        return SuiteListing(context.machine, session.catalog)
+        return SuiteListing(context.machine, session.catalog, toolchain_of(context))
+
+    @property
+    def local_context(self) -> MeasureContext:
+        return self._context
+
+    def call(self, task: Callable[[MeasureContext], Answer], commits: Sequence[Commit]) -> Answer:
+        with self._context.holding_card() as context:
+            return task(context)
 
     def carry_out(self, jobs: Sequence[Job], *, on_one_card: bool = False) -> Iterator[Finished]:
         if not jobs:

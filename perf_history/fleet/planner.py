@@ -2,24 +2,22 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
+from perf_history.analysis.history.points import are_notes, only_for_a_gate
+from perf_history.fleet.jobs import SuiteListing
 from perf_history.model.case import CaseId
+from perf_history.model.causes import changed_tools
+from perf_history.model.measurement import SERIES_COLUMNS
 from perf_history.system.commits import Commit
 
 COLUMNS = (
-    "commit",
-    "machine",
-    "env",
-    "benchmark",
-    "params",
-    "status",
-    "origin",
-    "full_suite",
-    "disturbance",
-    "planned_from",
+    *SERIES_COLUMNS,
+    *("commit", "measured_at", "status", "origin", "full_suite", "disturbance", "planned_from"),
+    *("benchmark_version", "toolchain", "verification", "acceptance"),
 )
 # Enough for a first trend line, without making a newcomer wait for the whole history.
 FIRST_RUN_COMMITS = 3
@@ -29,7 +27,10 @@ class RunPlanner:
     def __init__(self, rows: pd.DataFrame, machine: str, env: str) -> None:
         # asv's null gives no reason, and may only mean that the case was new and not selected.
         is_asvs_null = (rows["origin"] == "import") & (rows["status"] == "failed")
-        rows = rows[(rows["machine"] == machine) & (rows["env"] == env) & ~is_asvs_null]
+        rows = rows[(rows["machine"] == machine) & (rows["env"] == env) & ~is_asvs_null & ~are_notes(rows)]
+        # What the history does not count is still to be measured.
+        series_of = rows.groupby(SERIES_COLUMNS, observed=True, sort=False, dropna=False).ngroup().to_numpy()
+        rows = rows[~only_for_a_gate(rows, series_of)]
         self._rows = rows
         self._positions = {str(commit): at for commit, at in rows.groupby("commit", observed=True).indices.items()}
         self._complete = set(rows.loc[rows["full_suite"], "commit"])
@@ -47,7 +48,29 @@ class RunPlanner:
 
     def latest_cases(self, history: Sequence[Commit]) -> set[CaseId]:
         """The cases of the newest measured commit of `history`."""
-        return next((self.measured(commit) for commit in reversed(history) if commit.hash in self._tracked), set())
+        return self.measured(commit) if (commit := self.last_measured(history)) else set()
+
+    def last_measured(self, history: Sequence[Commit]) -> Commit | None:
+        return next((commit for commit in reversed(history) if commit.hash in self._tracked), None)
+
+    def outdated(self, commit: Commit, listing: SuiteListing) -> list[CaseId]:
+        """The cases whose value at this commit is from another version of the benchmark, or another toolchain."""
+        rows = self._rows.iloc[self._positions.get(commit.hash, [])].sort_values("measured_at", na_position="first")
+        attempts = defaultdict(list)
+        for row in rows.astype(object).where(rows.notna(), None).to_dict("records"):
+            attempts[CaseId(row["benchmark"], row["params"])].append(row)
+
+        def is_current(case: CaseId, row: Mapping[Any, Any]) -> bool:
+            same_version = row["benchmark_version"] in (None, listing.catalog.cases[case].benchmark.version)
+            return same_version and not (row["toolchain"] and changed_tools(row["toolchain"], listing.toolchain))
+
+        return [
+            case
+            for case, own in attempts.items()
+            if case in listing.catalog.cases
+            and any(row["status"] == "ok" for row in own)
+            and not all(is_current(case, row) for row in own[-2 if own[-1]["disturbance"] else -1 :])
+        ]
 
     def due_commits(self, history: Sequence[Commit], wanted: Collection[CaseId]) -> Sequence[Commit]:
         """The commits since the last one that was measured, and what earlier runs left undone."""

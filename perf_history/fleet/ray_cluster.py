@@ -14,10 +14,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from perf_history.fleet import ray_tasks
-from perf_history.fleet.jobs import Finished, Job, SuiteListing
+from perf_history.fleet.jobs import Answer, Finished, Job, SuiteListing
 from perf_history.measure import naming
 from perf_history.measure.checkout import bundle
-from perf_history.measure.context import DeviceOptions
+from perf_history.measure.context import DeviceOptions, MeasureContext
 from perf_history.measure.devices import DEVICE_VARIABLE
 from perf_history.measure.devices.pool import DEFAULT_WAIT_S
 from perf_history.measure.results import CommitResults
@@ -84,7 +84,23 @@ class RayFleet:
             self._model, found = ray.get(self._first_to_end([task]))
         except ray.exceptions.RayError as error:
             raise UserError(f"A Ray worker could not read the suite: {_cause(error)}") from None
-        return SuiteListing(found.machine, found.catalog)
+        return SuiteListing(found.machine, found.catalog, found.toolchain)
+
+    @property
+    def local_context(self) -> None:
+        return None
+
+    def call(self, task: Callable[[MeasureContext], Answer], commits: Sequence[Commit]) -> Answer:
+        shipped = self._ship(commits)
+        while True:
+            submitted = self._submit(ray_tasks.call, shipped, self._model, task)
+            try:
+                answer: Answer | ray_tasks.OtherModel = ray.get(self._first_to_end([submitted]))
+            except ray.exceptions.RayError as error:
+                raise UserError(f"A Ray worker could not measure: {_cause(error)}") from None
+            if not isinstance(answer, ray_tasks.OtherModel):
+                return answer
+            self._leave_out(answer)
 
     def carry_out(self, jobs: Sequence[Job], *, on_one_card: bool = False) -> Iterator[Finished]:
         if not jobs:
@@ -120,10 +136,13 @@ class RayFleet:
             ]
         if not isinstance(outcome, ray_tasks.OtherModel):
             return outcome
-        if outcome.node not in self._other_models:
-            LOG.warning(f"Leaving out a node with {outcome.model}. --ray-label chooses among models.")
-        self._other_models.add(outcome.node)
+        self._leave_out(outcome)
         return None
+
+    def _leave_out(self, refusal: ray_tasks.OtherModel) -> None:
+        if refusal.node not in self._other_models:
+            LOG.warning(f"Leaving out a node with {refusal.model}. --ray-label chooses among models.")
+        self._other_models.add(refusal.node)
 
     def _ship(self, commits: Sequence[Commit]) -> Any:
         return ray.put(bundle.pack(self._settings, self._repository, [commit.hash for commit in commits]))

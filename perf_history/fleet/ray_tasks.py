@@ -2,15 +2,16 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from perf_history.fleet.jobs import Finished, Job, SuiteListing, carry_out
+from perf_history.fleet.jobs import Answer, Finished, Job, SuiteListing, carry_out
 from perf_history.measure.checkout.bundle import SourceBundle
 from perf_history.measure.context import DeviceOptions, MeasureContext
 from perf_history.measure.devices import open_device
 from perf_history.measure.processes.scratch import open_scratch
+from perf_history.measure.results import toolchain_of
 from perf_history.system.commits import Commit
 
 THREADS_VARIABLE = "OMP_NUM_THREADS"
@@ -33,19 +34,25 @@ class OtherModel:
 def list_suite(options: WorkerOptions, bundle: SourceBundle, commit: Commit) -> tuple[str, SuiteListing]:
     """Gives the device's model too."""
     with _context(options, bundle, for_timing=False) as context, context.session(commit.hash) as session:
-        return context.device.model(), SuiteListing(context.machine, session.catalog)
+        return context.device.model(), SuiteListing(context.machine, session.catalog, toolchain_of(context))
 
 
 def measure(
     options: WorkerOptions, bundle: SourceBundle, model: str, jobs: Sequence[Job]
 ) -> list[Finished] | OtherModel:
+    return call(options, bundle, model, lambda context: [carry_out(context, job) for job in jobs])
+
+
+def call(
+    options: WorkerOptions, bundle: SourceBundle, model: str, task: Callable[[MeasureContext], Answer]
+) -> Answer | OtherModel:
     import ray
 
     _set_threads(options)
     if (ours := open_device(options.device.device).model()) != model:
         return OtherModel(ray.get_runtime_context().get_node_id(), ours)
     with _context(options, bundle, for_timing=True) as context:
-        return [carry_out(context, job) for job in jobs]
+        return task(context)
 
 
 @contextmanager

@@ -24,6 +24,10 @@ class CommitResults(NamedTuple):
     benchmarks: Sequence[Mapping[str, Any]] = ()  # as asv describes them
 
 
+def toolchain_of(context: MeasureContext) -> str:
+    return json.dumps({**python_toolchain(), **context.device.toolchain()}, sort_keys=True)
+
+
 def rows_of(context: MeasureContext, session: Session) -> list[Measurement]:
     conditions = json.dumps(context.device.conditions(), sort_keys=True)
     shared: dict[str, Any] = {
@@ -32,7 +36,7 @@ def rows_of(context: MeasureContext, session: Session) -> list[Measurement]:
         "machine": context.machine,
         "env": context.env,
         "ceiling_gbs": session.ceiling_gbs,
-        "toolchain": json.dumps({**python_toolchain(), **context.device.toolchain()}, sort_keys=True),
+        "toolchain": toolchain_of(context),
         "host": platform.node(),
         "card": context.device.card(),
         "parts": (),

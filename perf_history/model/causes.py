@@ -22,6 +22,8 @@ CAUSE_OF_COLUMN: dict[str, Cause] = {
 }
 # Across these, two values do not measure the same thing.
 INCOMPARABLE: tuple[Cause, ...] = ("benchmark", "method")
+# These are the same on both sides of paired rounds.
+OF_THE_SETUP: tuple[Cause, ...] = (*INCOMPARABLE, "toolchain")
 _SENTENCES = {
     "machine": "measured on different machines",
     "method": "the timing method changed from {old} to {new}",

@@ -62,6 +62,10 @@ class Measurement:
     full_suite: bool = False
     # The run's oldest commit that was not stored yet, where commits ended out of order: the next run looks from there.
     planned_from: str | None = None
+    # A `Verification` as JSON. These rounds were paired to check an alert, and are no part of the commit's value.
+    verification: str | None = None
+    # JSON object: the gate passed this case because of a line in the pull request's text. Nothing was measured.
+    acceptance: str | None = None
     # JSON object {"kernel", "operation", "params"}: the case's name and fixed parameters in TileKernels-style JSONL.
     jsonl_identity: str | None = None
 

@@ -8,10 +8,12 @@ import numpy as np
 
 from perf_history.analysis.history import spread
 from perf_history.analysis.history.alerts import Alert, group_changes, narrowed
-from perf_history.analysis.history.changes import level_changes
 from perf_history.analysis.history.disturbed import unjudged_warnings
+from perf_history.analysis.history.ids import with_earlier_ids
 from perf_history.analysis.history.intent import with_acceptances
+from perf_history.analysis.history.levels import level_changes
 from perf_history.analysis.history.outages import outages
+from perf_history.analysis.history.retired import retired_machines
 from perf_history.analysis.history.series import COLUMNS, History, build_history
 from perf_history.analysis.history.timeline import Timeline
 from perf_history.analysis.history.triage import Triage
@@ -20,6 +22,8 @@ from perf_history.model.limits import LimitRules
 from perf_history.model.selection import Selection
 from perf_history.project import triage_file
 from perf_history.project.commits import full_name, read_timeline, read_trailers
+from perf_history.project.gate_acceptances import gate_acceptances
+from perf_history.project.suite_edits import SuiteEdits
 from perf_history.project.workspace import Workspace
 from perf_history.system.commits import starting_with
 from perf_history.system.errors import UserError, prefixed, suggestion
@@ -50,11 +54,14 @@ def analyse(project: Workspace, more_columns: Sequence[str] = ()) -> Analysis:
     history = build_history(rows, timeline, triage, project.settings.limits)
 
     changes = [*level_changes(history, _round_spreads(project, history, triage)), *outages(history)]
-    alerts = group_changes(changes, timeline)
+    if repository:
+        changes = list(map(SuiteEdits(repository, tip, project.settings.benchmark_dir, history).placed, changes))
+    alerts = with_earlier_ids(group_changes(changes, timeline), history)
     trailers, malformed = read_trailers(repository, tip, timeline) if repository and alerts else ({}, {})
     with prefixed(project.triage_path):
         triage = _with_full_names(triage, timeline, repository)
-    alerts = with_acceptances(alerts, timeline, triage, trailers)
+    from_gates = gate_acceptances(repository, history, alerts) if repository else []
+    alerts = with_acceptances(alerts, timeline, replace(triage, accepted=(*from_gates, *triage.accepted)), trailers)
 
     warnings = [problem for alert in alerts if alert.fails_check for problem in malformed.get(alert.span.last, [])]
     warnings += _idle_decisions(triage, history, project.triage_path)
@@ -83,12 +90,24 @@ def look_up(
         if machine not in (machines := {one.key.machine for one in series}):
             raise UserError(f"The history has no machine {machine!r}. {suggestion(machine, machines)}")
         series = [one for one in series if one.key.machine == machine]
+    retired = retired_machines(analysis.history, series)
     if not selection.selects_everything:
         cases = set(selection.choose({one.key.case for one in series}))
         series = [one for one in series if one.key.case in cases]
     keys = {one.key for one in series}
     alerts = narrowed(analysis.alerts, lambda case: case.key in keys)
-    return replace(analysis, history=replace(analysis.history, series=series), alerts=alerts, problems=problems)
+    left_out = {case.key[:2] for alert in alerts if alert.fails_check for case in alert.current_cases} & retired
+    notes = [
+        f"{name} / {env} has stopped measuring the branch, so its open alerts do not fail --check."
+        for name, env in sorted(left_out)
+    ]
+    for note in notes:
+        LOG.warning(note)
+    alerts = [
+        alert.with_cases(replace(case, is_retired=case.key[:2] in retired) for case in alert.cases) for alert in alerts
+    ]
+    history = replace(analysis.history, series=series)
+    return replace(analysis, history=history, alerts=alerts, warnings=analysis.warnings + notes, problems=problems)
 
 
 def off_branch_history(analysis: Analysis, rules: LimitRules) -> History | None:

@@ -19,7 +19,7 @@ FILE_NAME = "perf-triage.toml"
 MAX_BYTES = 5_000_000
 
 _KEYS = {
-    "accept": ("previous_commit", "commit", "direction", "reason", "cases"),
+    "accept": ("previous_commit", "commit", "direction", "setup", "reason", "cases"),
     "exclude": ("run", "from", "until", "machine", "reason"),
     "rename": (*get_args(Renamed), "to", "reason"),
 }
@@ -30,8 +30,25 @@ def read_triage(path: Path) -> Triage:
     return _parse(_read_text(path), path)
 
 
-def add_acceptance(path: Path, accepted: Accepted) -> None:
+def add_acceptance(path: Path, *accepted: Accepted) -> None:
     """Leaves the rest of the file, comments included, as it is."""
+    old = _read_text(path)
+    additions = "\n".join(f"[[accept]]\n{_as_toml(one)}" for one in accepted)
+    text = f"{old.rstrip()}\n\n{additions}".lstrip()
+    if "\r\n" in old:
+        text = text.replace("\r\n", "\n").replace("\n", "\r\n")
+    _parse(text, path)
+    # A guessed code page may be the wrong one. Written back in it, the old text stays as it was all the same.
+    encoding = decode(path.read_bytes()).encoding if old else UTF_8
+    try:
+        atomic.write_bytes(path.resolve(), text.encode(UTF_8 if encoding.startswith("utf") else encoding))
+    except UnicodeEncodeError:
+        raise UserError(
+            f"{path}: it seems to be in {encoding}, which cannot hold this entry. Save it as UTF-8."
+        ) from None
+
+
+def _as_toml(accepted: Accepted) -> str:
     import tomlkit
 
     cases = tomlkit.array().multiline(True)
@@ -45,23 +62,11 @@ def add_acceptance(path: Path, accepted: Accepted) -> None:
         cases.append(case)
     entry = tomlkit.table()
     entry.update(previous_commit=accepted.previous_commit, commit=accepted.commit, direction=accepted.direction)
+    if accepted.of_setup:
+        entry.update(setup=True)
     entry.update(reason=accepted.reason, cases=cases)
     # tomlkit spells the escape character as TOML 1.1 does, which the reader does not know.
-    addition = re.sub(r"(?<!\\)((?:\\\\)*)\\e", r"\1\\u001b", entry.as_string())
-
-    old = _read_text(path)
-    text = f"{old.rstrip()}\n\n[[accept]]\n{addition}".lstrip()
-    if "\r\n" in old:
-        text = text.replace("\r\n", "\n").replace("\n", "\r\n")
-    _parse(text, path)
-    # A guessed code page may be the wrong one. Written back in it, the old text stays as it was all the same.
-    encoding = decode(path.read_bytes()).encoding if old else UTF_8
-    try:
-        atomic.write_bytes(path.resolve(), text.encode(UTF_8 if encoding.startswith("utf") else encoding))
-    except UnicodeEncodeError:
-        raise UserError(
-            f"{path}: it seems to be in {encoding}, which cannot hold this entry. Save it as UTF-8."
-        ) from None
+    return re.sub(r"(?<!\\)((?:\\\\)*)\\e", r"\1\\u001b", entry.as_string())
 
 
 def _read_text(path: Path) -> str:
@@ -110,7 +115,9 @@ def _accepted(table: Fields) -> Accepted:
     if not ratios:
         raise table.error("cases is missing. `perf-history accept` writes these entries.")
     previous, commit = table.required_text("previous_commit").strip(), table.required_text("commit").strip()
-    return Accepted(previous, commit, directions[direction], table.required_text("reason"), ratios)
+    if not isinstance(of_setup := table.values.get("setup", False), bool):
+        raise table.refusal("setup", "true or false")
+    return Accepted(previous, commit, directions[direction], table.required_text("reason"), ratios, of_setup)
 
 
 def _case(table: Fields) -> tuple[SeriesKey, float | None]:

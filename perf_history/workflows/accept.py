@@ -7,33 +7,67 @@ from perf_history.analysis.history.alerts import Alert
 from perf_history.analysis.history.triage import Accepted
 from perf_history.model.selection import Selection
 from perf_history.project import triage_file
+from perf_history.project.commits import full_name
 from perf_history.project.history import look_up
 from perf_history.project.workspace import Workspace
 from perf_history.system.errors import ExitCode, UserError
 from perf_history.system.text import count, storable
 
+# There are many earlier ids, and a slip must not happen to fit one.
+_SHORTEST_EARLIER_ID = 5
+
 
 class AcceptResult(NamedTuple):
-    message: str
+    lines: Sequence[str]
     exit_code: ExitCode
 
 
-def accept(project: Workspace, selection: Selection, machine: str | None, alert_id: str, reason: str) -> AcceptResult:
+def accept(
+    project: Workspace,
+    selection: Selection,
+    machine: str | None,
+    alert_ids: Sequence[str],
+    reason: str,
+    before: str | None = None,
+) -> AcceptResult:
+    """`before` adds every open alert that lies before that commit. Nothing is written unless all ids are known."""
     if not reason.strip():
         raise UserError("--reason is empty. Say why the change is intended: the next reader will want to know.")
+    if not alert_ids and before is None:
+        raise UserError("Name the alerts to accept, or give --before COMMIT. `perf-history alerts` lists them.")
     found = look_up(project, selection, machine)
-    alert = _alert_named(alert_id, found.alerts)
-    message = f"{alert.id} is already accepted: {alert.cases[0].accepted_because}"
-    if ratios := {case.key: case.ratio for case in alert.cases if case.state != "accepted"}:
-        accepted = Accepted(alert.previous_commit, alert.commit, alert.direction, storable(reason.strip()), ratios)
-        triage_file.add_acceptance(project.triage_path, accepted)
-        message = f"Accepted {alert.id} for {count(len(ratios), 'case')}. Commit {project.triage_path}."
-    return AcceptResult(message, ExitCode.INCOMPLETE if found.problems else ExitCode.OK)
+    chosen = [_alert_named(name, found.alerts) for name in alert_ids]
+    if before is not None:
+        position_of = found.history.timeline.position_of
+        position = position_of.get(full_name(before, position_of, project.repository_if_any()) or "")
+        if position is None:
+            raise UserError(f"--before: {before} is not a commit of this history.")
+        chosen += [alert for alert in found.alerts[::-1] if alert.state == "open" and alert.span.last < position]
+    lines, entries = [], []
+    for alert in {alert.id: alert for alert in chosen}.values():
+        if ratios := {case.key: case.ratio for case in alert.cases if case.state != "accepted"}:
+            why = storable(reason.strip())
+            entries.append(
+                Accepted(alert.previous_commit, alert.commit, alert.direction, why, ratios, alert.is_of_setup)
+            )
+            lines.append(f"Accepted {alert.id} for {count(len(ratios), 'case')}.")
+        else:
+            lines.append(f"{alert.id} is already accepted: {alert.cases[0].accepted_because}")
+    if entries:
+        triage_file.add_acceptance(project.triage_path, *entries)
+        lines[-1] += f" Commit {project.triage_path}."
+    return AcceptResult(
+        lines or [f"No alert is open before {before}."], ExitCode.INCOMPLETE if found.problems else ExitCode.OK
+    )
 
 
 def _alert_named(name: str, alerts: Sequence[Alert]) -> Alert:
     prefix = name.strip().lower()
-    fitting = [alert for alert in alerts if prefix and alert.id.startswith(prefix)]
+    fitting = [alert for alert in alerts if prefix and alert.id.startswith(prefix)] or [
+        alert
+        for alert in alerts
+        if len(prefix) >= _SHORTEST_EARLIER_ID and any(earlier.startswith(prefix) for earlier in alert.earlier_ids)
+    ]
     if len(fitting) > 1:
         raise UserError(f"{name} fits several alerts: {', '.join(alert.id for alert in fitting)}. Give more digits.")
     if fitting:

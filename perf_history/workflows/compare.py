@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from perf_history.analysis.history.hosts import HOST_COLUMNS, passing_hosts
+from perf_history.analysis.history.points import are_notes, like_for_like
 from perf_history.analysis.verdicts.cases import apply_acceptances
 from perf_history.analysis.verdicts.stored import judge_sides, measurements_of
 from perf_history.formats import registry
@@ -69,6 +70,9 @@ def compare(project: Workspace, request: CompareRequest) -> ComparisonResult:
         machines = [naming.machine_name(open_device(request.device))]
     base, head = _narrow(base, head, "machine", machines, _this_machine)
     base, head = _narrow(base, head, "env", request.envs, lambda: naming.ENVIRONMENT_TYPE)
+    if not (base.is_file or head.is_file):
+        base_rows, head_rows = like_for_like(base.rows, head.rows)
+        base, head = replace(base, rows=base_rows), replace(head, rows=head_rows)
     base_sides, head_sides = _matched_sides(base, head)
     cases = request.selection.choose(dict.fromkeys([*head_sides, *base_sides]))
     if not any(case in base_sides and case in head_sides for case in cases):
@@ -116,7 +120,7 @@ def _read(project: Workspace, name: str, encoding: str | None) -> _Source:
     commit = name_commit(project, name)
     triage = triage_file.read_triage(project.triage_path)
     rows = triage.renamed(project.store.read(commits=[commit]).reset_index(drop=True))
-    rows = rows[~triage.excluded(rows)]
+    rows = rows[~triage.excluded(rows) & ~are_notes(rows)]
     if rows.empty:
         raise UserError(f"{project.store.folder} has no results for {name}. `perf-history run {name}` measures it.")
     return _Source(commit, rows, is_file=False)

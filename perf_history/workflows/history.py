@@ -15,7 +15,7 @@ from perf_history.results.base import with_parameter_columns
 from perf_history.system.errors import UserError, suggestion
 
 # They belong to one run, and a point may have several.
-_LEFT_OUT = ("samples", "calls_per_sample", "full_suite", "planned_from")
+_LEFT_OUT = ("samples", "calls_per_sample", "full_suite", "planned_from", "verification", "acceptance")
 
 
 def history_frame(project: Workspace, selection: Selection, machine: str | None) -> pd.DataFrame:

@@ -1,10 +1,10 @@
-"""`run`: measures the commits that this machine has not measured yet, and settles fresh alerts."""
+"""`run`: measures the commits that this machine has not measured yet, and settles and verifies fresh alerts."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from perf_history.analysis.history.alerts import Alert
+from perf_history.analysis.history.changes import Change
 from perf_history.fleet import planner
 from perf_history.fleet.jobs import Finished, Fleet, Job
 from perf_history.fleet.shard import Shard
@@ -12,7 +12,7 @@ from perf_history.measure import naming
 from perf_history.model.case import CaseId
 from perf_history.model.measurement import BROKEN, Measurement
 from perf_history.model.selection import Selection
-from perf_history.project.history import analyse
+from perf_history.project.history import Analysis, analyse
 from perf_history.project.workspace import Workspace
 from perf_history.results.measurements import RunResult
 from perf_history.system.commits import Commit
@@ -20,6 +20,7 @@ from perf_history.system.errors import UserError
 from perf_history.system.git import Repository
 from perf_history.system.progress import LOG, Progress, ProgressCallback, ignore
 from perf_history.system.text import count
+from perf_history.workflows.verify_alerts import AlertVerifier
 
 _FAILURES_SHOWN = 10
 
@@ -41,14 +42,15 @@ def run(fleet: Fleet, project: Workspace, request: RunRequest) -> RunResult:
         # A shard sees a history with holes, in which a change would be laid at the wrong commit's door.
         result.measure_due()
     else:
-        alerts = analyse(project).alerts
-        known = {(alert.id, alert.state) for alert in alerts}
+        analysis = analyse(project)
+        known = {(alert.id, alert.state) for alert in analysis.alerts}
         result.measure_due()
         if result.rows:
-            alerts = analyse(project).alerts
-        if result.confirm(alerts):
-            alerts = analyse(project).alerts
-        new_alerts = [alert for alert in alerts if (alert.id, alert.state) not in known]
+            analysis = analyse(project)
+        if result.confirm(analysis):
+            analysis = analyse(project)
+        analysis = AlertVerifier(fleet, project, result.is_ours, request.progress).verify(analysis)
+        new_alerts = [alert for alert in analysis.alerts if (alert.id, alert.state) not in known]
     problems = list(dict.fromkeys([*result.problems, *project.store.problems]))
     return RunResult(machine=result.machine, rows=result.rows, new_alerts=new_alerts, problems=problems)
 
@@ -100,6 +102,11 @@ class _Run:
                     commit, title, wanted, self.project.settings.rounds, self.request.selection, measured
                 )
         ours = self.request.shard.share_of(named or history)
+        branch = repository.first_parent_history(self.project.branch_tip(repository)) if named else history
+        last = done.last_measured(branch)
+        if last and last in self.request.shard.share_of(history) and not (self.request.force and last in jobs):
+            outdated = [case for case in done.outdated(last, newest) if case in self.request.selection]
+            self._measure_again(last, outdated, has_successor=last != history[-1])
         unstored = list(jobs)
         for finished in self.fleet.carry_out([job for commit, job in jobs.items() if commit in ours]):
             is_ahead = not named and finished.job.commit != unstored[0]
@@ -107,7 +114,22 @@ class _Run:
             if not finished.is_lost:
                 unstored.remove(finished.job.commit)
         order = {commit.hash: index for index, commit in enumerate(jobs)}
-        self.rows.sort(key=lambda row: order[row.commit])
+        self.rows.sort(key=lambda row: order.get(row.commit, -1))
+
+    def _measure_again(self, commit: Commit, cases: Sequence[CaseId], *, has_successor: bool) -> None:
+        """One commit under both setups shows what the setup did, and so leaves the rest of a step to the code."""
+        title = f"{commit.short} again, because the suite or the toolchain has changed for {count(len(cases), 'case')}"
+        for finished in self.fleet.carry_out(
+            [Job(commit, title, cases, self.project.settings.rounds)] if cases else []
+        ):
+            # A suite may need the code that came with it. If the failure is real, the next commit shows it.
+            ran = [row for row in finished.results.rows if row.status == "ok"]
+            usable = replace(finished, results=finished.results._replace(rows=ran), problems=())
+            self._store(usable if has_successor else finished)
+
+    def is_ours(self, case: Change) -> bool:
+        track = (self.machine, naming.measured_environment(self.project.settings))
+        return case.key[:2] == track and case.case in self.request.selection
 
     def _store(self, finished: Finished, planned_from: str | None = None) -> None:
         rows = [replace(row, planned_from=planned_from) for row in finished.results.rows]
@@ -129,16 +151,15 @@ class _Run:
         else:
             self.request.progress(Progress("  nothing measured"))
 
-    def confirm(self, alerts: Sequence[Alert]) -> bool:
+    def confirm(self, analysis: Analysis) -> bool:
         """Measures both sides of each unconfirmed alert again. False when there was none."""
         again: dict[str, set[CaseId]] = defaultdict(set)
-        track = (self.machine, naming.measured_environment(self.project.settings))
-        for alert in alerts:
-            ours = (case for case in alert.cases if (case.key.machine, case.key.env) == track)
-            cases = {case.case for case in ours if case.case in self.request.selection}
-            if alert.state == "unconfirmed" and cases:
-                for name in (alert.previous_commit, alert.commit):
-                    again[name] |= cases
+        for alert in analysis.alerts:
+            for case in filter(self.is_ours, alert.cases):
+                if alert.state == "unconfirmed":
+                    ends = alert.span.previous, alert.span.last
+                    for position in ends if case.remeasured is None else [case.remeasured]:
+                        again[analysis.history.timeline.entries[position].hash].add(case.case)
         jobs = []
         for name, commit in self.project.repository().known(again).items():
             title = f"{commit.short} again, to confirm a change in {count(len(again[name]), 'case')}"

@@ -126,6 +126,16 @@ def test_a_commit_that_no_worker_can_measure_is_named_and_left_for_the_next_run(
         assert doubles.stored_numbers(repository, commits) == [0, 2]
 
 
+@slow
+def test_an_alert_is_verified_on_the_cluster(repository, cluster):
+    toy.start(repository, suite="import toy\ndef track_add(): return toy.latency('add', 1)")
+    repository.commit("Slower", toy.library(add=200))
+    cluster.add_node("head")
+    with start_run(repository, cluster, "--json") as run:
+        printed, said = run.communicate()
+    assert [alert["verified"] for alert in json.loads(printed)["alerts"]] == [True], said
+
+
 def test_an_address_with_no_cluster_is_refused_at_once(repository):
     toy.start(repository)
     with socket.socket() as deaf:

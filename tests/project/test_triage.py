@@ -18,7 +18,7 @@ RENAME = '[[rename]]\nbenchmark = "old"\nto = "新"\n'
 
 
 def accept(history, alert, expression=None):
-    accept_alert(history.project, Selection(expression), None, alert.id, "more accurate")
+    accept_alert(history.project, Selection(expression), None, [alert.id], "more accurate")
 
 
 def test_an_acceptance_covers_that_change_only(history):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
@@ -33,7 +34,7 @@ class MadeUpHistory:
 
     def __init__(self, root, commits=None, settings=None):
         root.mkdir(parents=True, exist_ok=True)
-        self.root, self.commits, self._runs = root, commits, count()
+        self.root, self.commits, self._runs, self._held = root, commits, count(), None
         config = {"version": 1, "project": "demo", "branches": ["main"], "perf_history": settings or {}}
         (root / "asv.conf.json").write_text(json.dumps(config))
 
@@ -77,8 +78,19 @@ class MadeUpHistory:
                 **{name: column[offset] if isinstance(column, list) else column for name, column in columns.items()},
             }
             rows.append(Measurement.from_columns(fields))
-        self.project.store.add(rows)
+        if self._held is None:
+            self.project.store.add(rows)
+        else:
+            self._held += rows
         return self
+
+    @contextmanager
+    def in_one_file(self):
+        """Many runs are far quicker to write and read so."""
+        self._held = []
+        yield
+        self.project.store.add(self._held)
+        self._held = None
 
     def alerts(self):
         """Oldest first."""

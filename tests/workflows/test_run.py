@@ -117,3 +117,11 @@ def test_bad_arguments_get_a_message_and_exit_2(repository, arguments, message):
     errors = repository.perf_history("run", *arguments, exit_code=2).stderr
     assert message in errors
     assert "Traceback" not in errors
+
+
+def test_an_alert_over_skipped_commits_is_verified_and_bisected(repository):
+    toy.start(repository, suite="import toy\ndef track_add(): return toy.latency('add', 1)")
+    commits = commits_with_costs(repository, 100, 100, 200, 200)
+    (alert,) = repository.json("run", commits[0], commits[3], "--rounds", "1")["alerts"]
+    assert (alert["commit"], alert["commits_in_range"]) == (commits[2], 1)
+    assert (alert["state"], alert["verified"]) == ("open", True)

@@ -12,7 +12,14 @@ import numpy as np
 from perf_history.analysis.history.changes import Change, Span, State
 from perf_history.analysis.history.timeline import Timeline
 from perf_history.analysis.history.triage import Direction
+from perf_history.model.case import SeriesKey
 from perf_history.model.causes import Cause, Difference
+
+_ACTIVE = ("open", "unconfirmed")
+
+
+def alert_id(commit: str, direction: Direction, *, of_setup: bool = False) -> str:
+    return hashlib.sha256(f"{commit} {direction}{' setup' * of_setup}".encode()).hexdigest()[:8]
 
 
 @dataclass(frozen=True)
@@ -23,12 +30,31 @@ class Alert:
     span: Span
     commit_count: int  # after `previous_commit`, up to and including `commit`
     direction: Direction
-    cases: tuple[Change, ...]  # the largest change first
+    cases: tuple[Change, ...]  # those that most need attention first, and then the largest change
+    shares_its_commit: bool = False  # the setup and the code changed there, and each has its alert
+    earlier_ids: tuple[str, ...] = ()
+    first_id: str = ""  # for whoever must announce an alert only once
 
     @property
     def id(self) -> str:
         """Depends on nothing that more history, more cases or another state would alter."""
-        return hashlib.sha256(f"{self.commit} {self.direction}".encode()).hexdigest()[:8]
+        return alert_id(self.commit, self.direction, of_setup=self.shares_its_commit and self.is_of_setup)
+
+    @property
+    def is_of_setup(self) -> bool:
+        return self.cases[0].remeasured is not None
+
+    @property
+    def current_cases(self) -> list[Change]:
+        """The largest change first. While some cases need attention, the settled ones do not count."""
+        cases = [case for case in self.cases if not self.is_active or case.state in _ACTIVE]
+        return sorted(cases, key=_by_size)
+
+    @property
+    def verified(self) -> bool | None:
+        """What paired rounds found. None where there were none, or where they left a case in doubt."""
+        found = {case.verified for case in self.current_cases}
+        return True if True in found else False if found == {False} or self.state == "dismissed" else None
 
     @property
     def state(self) -> State:
@@ -40,13 +66,13 @@ class Alert:
     @property
     def cause(self) -> Cause:
         """That of most cases. One edited benchmark does not explain twenty others."""
-        votes = Counter(case.cause for case in self.cases)
+        votes = Counter(case.cause for case in self.current_cases)
         causes: tuple[Cause, ...] = get_args(Cause)
         return max(causes, key=lambda cause: votes[cause])
 
     @property
     def differences(self) -> list[Difference]:
-        every = dict.fromkeys(difference for case in self.cases for difference in case.differences)
+        every = dict.fromkeys(difference for case in self.current_cases for difference in case.differences)
         return sorted(every, key=lambda difference: difference.cause != self.cause)
 
     @property
@@ -56,7 +82,7 @@ class Alert:
     @property
     def ratio(self) -> float | None:
         """The geometric mean over the cases, with a rate turned over if there are times among them too."""
-        cases = [case for case in self.cases if case.ratio]
+        cases = [case for case in self.current_cases if case.ratio]
         only_rates = all(case.series.limits.higher_is_better for case in cases)
         sizes = [abs(math.log(case.ratio or 1)) for case in cases]
         sign = 1 if (self.direction == "slower") != only_rates else -1
@@ -64,11 +90,19 @@ class Alert:
 
     @property
     def is_active(self) -> bool:
-        return self.state in ("open", "unconfirmed")
+        return self.state in _ACTIVE
 
     @property
     def fails_check(self) -> bool:
-        return self.state == "open" and self.direction != "faster"
+        is_in_use = any(case.state == "open" and not case.is_retired for case in self.cases)
+        return self.state == "open" and self.direction != "faster" and is_in_use
+
+    def with_cases(self, cases: Iterable[Change]) -> "Alert":
+        return replace(self, cases=tuple(sorted(cases, key=lambda case: (case.state not in _ACTIVE, _by_size(case)))))
+
+
+def _by_size(case: Change) -> tuple[float, SeriesKey]:
+    return -abs(math.log(case.ratio or 1)), case.key
 
 
 @dataclass
@@ -81,6 +115,8 @@ class _Group:
     def suits(self, change: Change) -> bool:
         if not self.kin & {change.key.machine, change.key.benchmark}:
             return False
+        if change.edited_in or change.remeasured is not None:
+            return change.place.holds(self.span)
         if change.gradual:
             if self.cases[0].gradual:
                 return self.cases[0].plausible.overlaps(change.plausible)
@@ -90,15 +126,17 @@ class _Group:
 
 def _within_reach(change: Change) -> Span:
     """A vague change near that of other shapes of its benchmark is far likelier the same one than a second one."""
+    if change.edited_in:
+        return change.edited_in
     vagueness = (len(change.plausible) - len(change.span)) // 2
     return Span(change.plausible.previous - vagueness, change.plausible.last + vagueness)
 
 
 def group_changes(changes: Iterable[Change], timeline: Timeline) -> list[Alert]:
     """Newest first."""
-    by_direction: dict[Direction, list[Change]] = defaultdict(list)
+    by_kind: dict[tuple[Direction, bool], list[Change]] = defaultdict(list)
     for change in changes:
-        by_direction[change.direction].append(change)
+        by_kind[change.direction, change.remeasured is not None].append(change)
     alerts = [
         Alert(
             commit=timeline.entries[group.span.last].hash,
@@ -107,34 +145,36 @@ def group_changes(changes: Iterable[Change], timeline: Timeline) -> list[Alert]:
             span=group.span,
             commit_count=timeline.commits_between(group.span.previous, group.span.last),
             direction=direction,
-            cases=tuple(sorted(group.cases, key=lambda case: (-abs(math.log(case.ratio or 1)), case.key))),
-        )
-        for direction, members in by_direction.items()
+            cases=(),
+        ).with_cases(group.cases)
+        for (direction, _), members in by_kind.items()
         for group in _groups(members).values()
     ]
-    return sorted(alerts, key=lambda alert: (-alert.span.last, alert.direction))
+    sharing = Counter((alert.commit, alert.direction) for alert in alerts)
+    alerts = [replace(alert, shares_its_commit=sharing[alert.commit, alert.direction] > 1) for alert in alerts]
+    return sorted(alerts, key=lambda alert: (-alert.span.last, alert.direction, not alert.is_of_setup))
 
 
 def _groups(changes: Sequence[Change]) -> Mapping[int, _Group]:
     """By last position. The commits with the most and the surest votes go first, and vaguer changes join them."""
-    votes = np.zeros(max(change.span.last for change in changes))
+    votes = np.zeros(max(change.place.last for change in changes))
     for change in changes:
-        votes[change.span.previous : change.span.last] += 1 / len(change.plausible)
+        votes[change.place.previous : change.place.last] += 1 / (len(change.edited_in or change.plausible) or 1)
 
     def precedence(change: Change) -> tuple[bool, float, int, int]:
-        span = change.span
-        return change.gradual, -votes[span.previous : span.last].max(), len(span), span.last
+        span = change.place
+        return change.gradual, -votes[span.previous : span.last].max(initial=0), len(span), span.last
 
     groups: dict[int, _Group] = {}
     for change in sorted(changes, key=precedence):
-        group = groups.get(change.span.last)
+        group = groups.get(change.place.last)
         if group is None:
             reach = _within_reach(change)
             nearby = [groups[last] for last in range(reach.previous + 1, reach.last + 1) if last in groups]
             suitable = [other for other in nearby if other.suits(change)]
             group = max(suitable, key=lambda other: (change.key.benchmark in other.kin, len(other.cases)), default=None)
         if group is None:
-            group = groups[change.span.last] = _Group(change.span)
+            group = groups[change.place.last] = _Group(change.place)
         group.cases.append(change)
         group.kin |= {change.key.machine, change.key.benchmark}
     return groups

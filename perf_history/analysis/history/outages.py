@@ -12,6 +12,7 @@ from perf_history.analysis.history.series import History, Series
 from perf_history.analysis.steps.noise import Indices
 from perf_history.model.measurement import BROKEN
 
+ABSENT_REASON = "no longer in the suite"
 _ABSENT = -1  # in place of a point
 
 
@@ -68,7 +69,7 @@ def _outages_of(history: History, series: Series, absent: Indices, is_excused: M
     for index in starts:
         before, point = int(points[index - 1]), int(points[index])
         row = history.newest_rows[[] if point == _ABSENT else [point]]
-        status = "".join(history.labels("status", row)) or "no longer in the suite"
+        status = "".join(history.labels("status", row)) or ABSENT_REASON
         span = Span(int(positions[index - 1]), int(positions[index]))
         yield Change(
             series=series,
@@ -77,6 +78,8 @@ def _outages_of(history: History, series: Series, absent: Indices, is_excused: M
             span=span,
             plausible=span,
             before=float(history.points.value[before]) if is_ok[index - 1] else None,
-            differences=() if point == _ABSENT else history.differences(before, point),
+            differences=()
+            if point == _ABSENT
+            else history.differences(history.rows_of(before), history.rows_of(point)),
             reason=": ".join([status, *history.labels("reason", row)]),
         )

@@ -1,18 +1,44 @@
 """Says which of a commit's runs count, and what value they give. The history and `compare` both ask here."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from itertools import pairwise
+from statistics import median_high, median_low
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from perf_history.analysis.steps.noise import Floats, Indices
+from perf_history.model.measurement import typical
 from perf_history.model.units import SECONDS
 
 UNKNOWN = -1  # pandas' code for a missing label
 
+# Runs that differ in one of these are never averaged.
+SETUP_COLUMNS = ["benchmark_version", "method", "toolchain"]
+
 Mask = NDArray[np.bool_]
+Setup = tuple[int, ...]  # the codes of `SETUP_COLUMNS`
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """What one commit's ok runs under one setup give."""
+
+    setup: Setup
+    rows: Indices
+    value: float
+    low: float  # the two middle values
+    high: float
+    recency: int = 0  # higher for the one of a commit's readings that was measured last
+
+    def goes_with(self, other: "Reading") -> bool:
+        return same_setup(self.setup, other.setup)
+
+
+def same_setup(one: Setup, other: Setup) -> bool:
+    return all(ours == theirs or UNKNOWN in (ours, theirs) for ours, theirs in zip(one, other, strict=True))
 
 
 @dataclass(frozen=True)
@@ -20,20 +46,43 @@ class Points:
     """One element per series and measured commit, sorted so."""
 
     position: Indices
-    value: Floats  # the median of the ok runs at the newest benchmark version; NaN if there is none
-    # The median, and the two middle values, of those among them that share the first one's toolchain and method:
-    # measuring an old commit again after an upgrade must not move the upgrade's step to that commit.
-    steady: Floats
-    low: Floats
+    value: Floats  # the median of the ok runs under the newest setup; NaN if there is none
+    low: Floats  # their two middle values
     high: Floats
     # Every attempt counts, so that measuring again always settles an alert; but not a disturbed one beside a calm one.
     runs: Indices
     row_edges: Indices  # `History.counted[row_edges[i] : row_edges[i + 1]]` are the rows behind point i
+    readings: dict[int, list[Reading]]  # of the points that have several, in the order of their first runs
 
 
 def codes_of(column: "pd.Series[Any]") -> Indices:
     codes: Indices = column.astype("category").cat.codes.to_numpy()
     return codes
+
+
+def setups_of(rows: pd.DataFrame) -> Indices:
+    """For each row, its `Setup`."""
+    return np.column_stack([codes_of(rows[name]) for name in SETUP_COLUMNS])
+
+
+def only_for_a_gate(rows: pd.DataFrame, among: Indices) -> Mask:
+    """A gate runs a pull request's suite, and what fails in it is measured again by `run`.
+
+    So its row counts only if it is ok, and if another command's row with the same number in `among` has its version.
+    """
+    from_gate: Mask = (rows["origin"] == "gate").to_numpy()
+    if not from_gate.any():
+        return from_gate
+    versions = codes_of(rows["benchmark_version"]).astype(np.intp) + 1
+    suite = among * (versions.max() + 1) + versions
+    only_for_gate: Mask = from_gate & ~(np.isin(suite, suite[~from_gate]) & (rows["status"] == "ok").to_numpy())
+    return only_for_gate
+
+
+def are_notes(rows: pd.DataFrame) -> Mask:
+    """The rows that are stored for what they say about an alert. They are no part of a commit's value."""
+    notes: Mask = (rows["verification"].notna() | rows["acceptance"].notna()).to_numpy()
+    return notes
 
 
 def meaningless(rows: pd.DataFrame) -> Mask:
@@ -45,8 +94,13 @@ def meaningless(rows: pd.DataFrame) -> Mask:
 
 def points_from(rows: pd.DataFrame, counts: Mask, series_of: Indices, position: Indices) -> tuple[Indices, Points]:
     """The numbers of the rows behind the points, by series, position and time of measurement; and the points."""
-    order = np.flatnonzero(counts & ~meaningless(rows))
+    counts = counts & ~meaningless(rows) & ~are_notes(rows)
+    order = np.flatnonzero(counts)
     point_of = series_of[order] * (position.max(initial=0) + 1) + position[order]
+    if (from_gate := (rows["origin"] == "gate").to_numpy()[order]).any():
+        is_foreign = only_for_a_gate(rows[["origin", "status", "benchmark_version"]].iloc[order], point_of)
+        stays = ~(is_foreign & np.isin(point_of, point_of[~from_gate]))
+        order, point_of = order[stays], point_of[stays]
     sorting = np.lexsort((rows["measured_at"].dt.tz_localize(None).to_numpy()[order].view(np.int64), point_of))
     order, point_of = order[sorting], point_of[sorting]
     edges = edges_of(point_of)
@@ -55,41 +109,78 @@ def points_from(rows: pd.DataFrame, counts: Mask, series_of: Indices, position: 
     is_ok = (rows["status"] == "ok").to_numpy()[order]
     values = np.where(is_ok, rows["value"].to_numpy()[order], np.nan)
     single = values[edges[:-1]]
-    middles = {name: single.copy() if len(runs) < len(order) else single for name in ("value", "steady", "low", "high")}
+    middles = {name: single.copy() if len(runs) < len(order) else single for name in ("value", "low", "high")}
+    readings: dict[int, list[Reading]] = {}
     counts = np.ones(len(order), dtype=bool)
 
     # Nearly every point has one row, and needs none of this.
     if len(repeated := np.flatnonzero(runs[point] > 1)):
         group = point[repeated]
 
-        def agrees(column: str, which: Literal["first", "last"], among: Mask) -> Mask:
+        def agrees(column: str, among: Mask) -> Mask:
             codes = pd.Series(codes_of(rows[column])[order[repeated]])
-            reference = codes.where(among & (codes != UNKNOWN)).groupby(group).transform(which)
+            reference = codes.where(among & (codes != UNKNOWN)).groupby(group).transform("last")
             agreeing: Mask = among & ((codes == UNKNOWN) | (codes == reference)).to_numpy()
             return agreeing
 
-        current = agrees("benchmark_version", "last", np.ones(len(repeated), dtype=bool))
+        current = agrees("benchmark_version", np.ones(len(repeated), dtype=bool))
         ok = current & is_ok[repeated]
         # A run on a busy or throttled card counts only until there is a calm one.
         disturbed = codes_of(rows["disturbance"])[order[repeated]] != UNKNOWN
         replaced = disturbed & np.isin(group, group[ok & ~disturbed])
         ok &= ~replaced
         runs = runs - np.bincount(group[replaced], minlength=len(runs))
-        counts[repeated] = ok | (current & ~np.isin(group, group[ok]))
-        steady = agrees("method", "first", agrees("toolchain", "first", ok))
-        by_point = {
-            name: pd.Series(values[repeated]).where(mask).groupby(group)
-            for name, mask in (("ok", ok), ("steady", steady))
-        }
+        newest = agrees("method", agrees("toolchain", ok))
+        counts[repeated] = newest | (current & ~np.isin(group, group[ok]))
+        by_point = pd.Series(values[repeated]).where(newest).groupby(group)
         several = np.unique(group)
-        middles["value"][several] = by_point["ok"].median()
-        middles["steady"][several] = by_point["steady"].median()
-        middles["low"][several] = by_point["steady"].quantile(0.5, interpolation="lower")
-        middles["high"][several] = by_point["steady"].quantile(0.5, interpolation="higher")
+        middles["value"][several] = by_point.median()
+        middles["low"][several] = by_point.quantile(0.5, interpolation="lower")
+        middles["high"][several] = by_point.quantile(0.5, interpolation="higher")
+
+        superseded = is_ok[repeated] & ~newest & ~disturbed & np.isin(group, group[newest])
+        if superseded.any():
+            chosen = np.flatnonzero((superseded | newest) & np.isin(group, group[superseded]))
+            setups, numbers = setups_of(rows), order[repeated][chosen]
+            for start, stop in pairwise(edges_of(group[chosen]).tolist()):
+                own = numbers[start:stop]
+                readings[int(group[chosen[start]])] = _readings(own, setups[own], values[repeated[chosen[start:stop]]])
 
     return order[counts], Points(
-        position=position[order[edges[:-1]]], runs=runs, row_edges=edges_of(point[counts]), **middles
+        position=position[order[edges[:-1]]], runs=runs, row_edges=edges_of(point[counts]), readings=readings, **middles
     )
+
+
+def _readings(rows: Indices, setups: Indices, values: Floats) -> list[Reading]:
+    members: dict[Setup, list[int]] = {}
+    for number, setup in enumerate(map(tuple, setups.tolist())):
+        members.setdefault(next((known for known in members if same_setup(known, setup)), setup), []).append(number)
+    readings = []
+    for setup, numbers in members.items():
+        own = values[numbers].tolist()
+        readings.append(Reading(setup, rows[numbers], typical(own), median_low(own), median_high(own), numbers[-1]))
+    return readings
+
+
+def like_for_like(base: pd.DataFrame, head: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Two commits' rows. Where a case ran well under one setup at both, only those of the newest such setup stay."""
+    case, keys = ["benchmark", "params"], ["benchmark", "params", *SETUP_COLUMNS]
+    sides = [rows[[*keys, "status", "disturbance", "measured_at"]].sort_values("measured_at") for rows in (base, head)]
+    calm = [rows[(rows["status"] == "ok") & rows["disturbance"].isna()] for rows in sides]
+    # An older success must not stand in for a failure under the newest benchmark.
+    newest = sides[1].drop_duplicates(case, keep="last")
+    shared = calm[1].merge(calm[0][keys].drop_duplicates()).drop_duplicates(case, keep="last")[keys]
+    shared = shared.merge(newest.loc[newest["status"] == "ok", case])
+
+    def narrowed(rows: pd.DataFrame) -> pd.DataFrame:
+        has_shared, is_shared = (
+            (rows[on].merge(shared[on], how="left", indicator=True)["_merge"] == "both").to_numpy()
+            for on in (case, keys)
+        )
+        kept: pd.DataFrame = rows[is_shared | ~has_shared]
+        return kept
+
+    return narrowed(base), narrowed(head)
 
 
 def edges_of(sorted_keys: Indices) -> Indices:

@@ -10,7 +10,18 @@ import numpy as np
 import pandas as pd
 
 from perf_history.analysis.history.hosts import passing_hosts
-from perf_history.analysis.history.points import UNKNOWN, Mask, Points, codes_of, edges_of, meaningless, points_from
+from perf_history.analysis.history.points import (
+    UNKNOWN,
+    Mask,
+    Points,
+    Reading,
+    codes_of,
+    edges_of,
+    meaningless,
+    only_for_a_gate,
+    points_from,
+    setups_of,
+)
 from perf_history.analysis.history.timeline import Timeline
 from perf_history.analysis.history.triage import Triage
 from perf_history.analysis.steps.noise import Floats, Indices
@@ -23,7 +34,7 @@ COLUMNS = (
     *SERIES_COLUMNS,
     *("run_id", "origin", "commit", "commit_date", "commit_subject", "measured_at", "full_suite"),
     *("status", "reason", "unit", "value", "benchmark_version", "method", "kernel_hash", "toolchain", "host"),
-    "disturbance",
+    *("disturbance", "verification", "acceptance"),
 )
 
 
@@ -40,6 +51,7 @@ class Series:
 class History:
     timeline: Timeline
     rows: pd.DataFrame  # with a `position` column, and text as categories
+    is_included: Mask  # for each row: the triage file does not leave it out
     counted: Indices  # row numbers, by series, position and time of measurement
     points: Points
     series: list[Series]
@@ -59,9 +71,14 @@ class History:
             is_measured[self.points.position[one.points]] = True
         return np.flatnonzero(is_measured)
 
-    def differences(self, before: int, after: int) -> tuple[Difference, ...]:
-        """What else changed between two points."""
-        base, head = self._setup_at(before), self._setup_at(after)
+    def reading(self, point: int) -> Reading:
+        """Under the point's newest setup."""
+        points, setup = self.points, tuple(self.setups[self.newest_rows[point]].tolist())
+        return Reading(setup, self.rows_of(point), points.value[point], points.low[point], points.high[point])
+
+    def differences(self, before: Indices, after: Indices) -> tuple[Difference, ...]:
+        """What else changed between two sets of runs."""
+        base, head = self._setup_of(before), self._setup_of(after)
         return differences(base, head, self._passing_hosts if base.host != head.host else ())
 
     def metric_at_points(self, column: str) -> Floats:
@@ -72,12 +89,21 @@ class History:
         point = np.repeat(np.arange(len(self.points.value)), np.diff(self.points.row_edges))
         return np.asarray(pd.Series(readings).groupby(point).median())
 
-    def _setup_at(self, point: int) -> Measurement:
+    def _setup_of(self, rows: Indices) -> Measurement:
         runs = []
-        for row in self.rows_of(point).reshape(-1, 1):
+        for row in rows.reshape(-1, 1):
             setup = {name: text for name in CAUSE_OF_COLUMN for text in self.labels(name, row)}
             runs.append(Measurement.from_columns({**setup, "value": self._values[row[0]]}))
         return combined(runs)
+
+    @cached_property
+    def setups(self) -> Indices:
+        return setups_of(self.rows)
+
+    @cached_property
+    def has_several_setups(self) -> Mask:
+        """For each point."""
+        return np.isin(np.arange(len(self.points.value)), list(self.points.readings))
 
     @cached_property
     def _values(self) -> Floats:
@@ -106,12 +132,13 @@ def build_history(stored: pd.DataFrame, timeline: Timeline, triage: Triage, rule
     position = rows["position"].to_numpy()
     series_of = rows.groupby(SERIES_COLUMNS, observed=True, sort=False, dropna=False).ngroup().to_numpy()
 
-    counts = (position >= 0) & ~_only_for_a_gate(rows, series_of) & ~meaningless(rows) & ~triage.excluded(rows)
+    is_included = ~triage.excluded(rows)
+    counts = (position >= 0) & ~only_for_a_gate(rows, series_of) & ~meaningless(rows) & is_included
     left_out = pd.Series(position[~counts]).groupby(series_of[~counts]).unique().to_dict()
 
     counted, points = points_from(rows, counts, series_of, position)
 
-    history = History(timeline, rows, counted, points, [])
+    history = History(timeline, rows, is_included, counted, points, [])
     for start, stop in pairwise(edges_of(series_of[history.newest_rows]).tolist()):
         newest = history.newest_rows[start:stop]
         ok_rows = newest[np.isfinite(points.value[start:stop])]
@@ -123,17 +150,6 @@ def build_history(stored: pd.DataFrame, timeline: Timeline, triage: Triage, rule
         history.series.append(Series(key, unit, limits, slice(start, stop), uncounted))
     history.series.sort(key=lambda series: series.key)
     return history
-
-
-def _only_for_a_gate(rows: pd.DataFrame, series_of: Indices) -> Mask:
-    """A gate runs a pull request's suite on a commit of the branch. Only what the branch's own suite has too counts."""
-    from_gate: Mask = (rows["origin"] == "gate").to_numpy()
-    if not from_gate.any():
-        return from_gate
-    versions = rows["benchmark_version"]
-    suite = series_of * (len(versions.cat.categories) + 1) + codes_of(versions) + 1
-    only_for_gate: Mask = from_gate & ~(np.isin(suite, suite[~from_gate]) & (rows["status"] == "ok").to_numpy())
-    return only_for_gate
 
 
 def points_of(series: Iterable[Series]) -> Indices:

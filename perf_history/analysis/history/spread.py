@@ -9,7 +9,7 @@ import pandas as pd
 from perf_history.model.case import SeriesKey
 from perf_history.model.measurement import SERIES_COLUMNS, typical
 
-COLUMNS = (*SERIES_COLUMNS, "samples", "disturbance")
+COLUMNS = (*SERIES_COLUMNS, "samples", "disturbance", "verification")
 # The benchmark's other shapes weigh as much as this many of a shape's own degrees of freedom: three runs' worth.
 _WEIGHT_OF_FAMILY = 6
 
@@ -17,7 +17,8 @@ _WEIGHT_OF_FAMILY = 6
 def round_spreads(rows: pd.DataFrame) -> dict[SeriesKey, float]:
     """For each series that has runs of several rounds, the standard deviation of a round's logarithm."""
     deviations: dict[SeriesKey, list[float]] = defaultdict(list)
-    calm = rows[rows["disturbance"].isna()] if "disturbance" in rows else rows
+    # Paired rounds that were too noisy to settle an alert must not make it vanish.
+    calm = rows[rows.filter(["disturbance", "verification"]).isna().all(axis="columns")]
     for *key, rounds in calm[[*SERIES_COLUMNS, "samples"]].dropna(subset="samples").itertuples(index=False):
         medians = [typical(np.asarray(samples).tolist()) for samples in rounds if len(rounds) > 1 and len(samples)]
         if len(medians) > 1 and all(0 < value < math.inf for value in medians):

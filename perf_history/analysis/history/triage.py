@@ -25,6 +25,7 @@ class Accepted:
     direction: Direction
     reason: str
     ratios: dict[SeriesKey, float | None]
+    of_setup: bool = False  # it is about a change that one commit showed under two setups
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,8 @@ def _hints(trace: Trace, steps: list[Step]) -> list[tuple[int, bool]]:
 
 def _pooled(traces: Sequence[Trace]) -> Trace | None:
     """The shapes' geometric mean: their own noise averages out of it, and what they share stays."""
+    if len(traces) < _FEWEST_TO_POOL:
+        return None
     longest = max(traces, key=lambda trace: len(trace.positions))
     members = [trace for trace in traces if len(trace.positions) >= _COVERAGE_TO_POOL * len(longest.positions)]
     if len(members) < _FEWEST_TO_POOL:

@@ -92,7 +92,7 @@ def jump_at(trace: Trace, start: int, index: int, least_shift: float, bar: float
         after = first  # the larger part comes later, and is a jump of its own
     surely_after = float((sign * least[later]).min())
 
-    needed = _needed_shift(trace, index, bar)
+    needed = needed_shift(trace, index, bar)
     if after - baseline < max(needed, least_shift) or surely_after - baseline < max(needed / 2, least_shift):
         return None
     if surely_after - sign * most[index - 1] < max(needed / 2, least_shift):
@@ -103,7 +103,8 @@ def jump_at(trace: Trace, start: int, index: int, least_shift: float, bar: float
     return Jump(index, index, index, sign * median(recent), sign * after, confirmed=repeated or has_lasted)
 
 
-def _needed_shift(trace: Trace, index: int, bar: float) -> float:
+def needed_shift(trace: Trace, index: int, bar: float) -> float:
+    """`bar` standard deviations of the points on either side of `index`."""
     stretches = trace.levels[max(index - REACH, 0) : index], trace.levels[index : index + REACH]
     neighbours = np.sort(np.abs(np.concatenate([np.diff(stretch) for stretch in stretches])))
     count = len(neighbours)

@@ -36,6 +36,8 @@ _TEXTS = (
     "card",
     "disturbance",
     "planned_from",
+    "verification",
+    "acceptance",
 )
 # These seldom change from one row to the next.
 _CONTEXT = (*_TEXTS, *_DATES, *_JSON_OBJECTS, "jsonl_identity")

@@ -29,15 +29,15 @@ def alerts_markdown(alerts: Sequence[Alert]) -> str:
 
 
 def _section(alert: Alert) -> str:
-    rows = [
-        (str(case.case), wording.where_measured(case), *wording.case_cells(case)) for case in alert.cases[:_CASES_SHOWN]
-    ]
-    if len(alert.cases) > _CASES_SHOWN:
-        rows.append((f"and {len(alert.cases) - _CASES_SHOWN:,} more", "", "", "", ""))
+    cases, verification = alert.current_cases, wording.verification(alert)
+    rows = [(str(case.case), wording.where_measured(case), *wording.case_cells(case)) for case in cases[:_CASES_SHOWN]]
+    if len(cases) > _CASES_SHOWN:
+        rows.append((f"and {len(cases) - _CASES_SHOWN:,} more", "", "", "", ""))
     blocks = [
         f"### {markdown_text(wording.headline(alert))}",
         f"`{alert.id}`, **{alert.state}**, {markdown_text(wording.place(alert))}",
         f"Cause: **{alert.cause}** ({markdown_text(wording.explanation(alert))}).",
+        *([f"{markdown_text(verification.capitalize())}."] if verification else []),
         markdown_table(_HEADER, (list(map(markdown_text, row)) for row in rows), numeric=_HEADER[2:]),
     ]
     if command := wording.bisect_command(alert):

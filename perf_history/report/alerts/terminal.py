@@ -16,6 +16,7 @@ def format_alert(alert: Alert, every_case: bool = False) -> str:
 def _details(alert: Alert, most_cases: int) -> list[str]:
     places = list(dict.fromkeys(map(wording.where_measured, alert.cases)))
     lines = [wording.place(alert), f"cause: {alert.cause} ({wording.explanation(alert)})", f"on {', '.join(places)}"]
+    lines += filter(None, [wording.verification(alert)])
     lines += [f"accepted: {reason}" for reason in wording.acceptance_reasons(alert)]
     for case in alert.cases[:most_cases]:
         before, after, outcome = wording.case_cells(case)

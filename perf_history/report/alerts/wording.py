@@ -3,9 +3,10 @@
 import shlex
 from collections import Counter
 from collections.abc import Sequence
+from typing import get_args
 
 from perf_history.analysis.history.alerts import Alert
-from perf_history.analysis.history.changes import Change
+from perf_history.analysis.history.changes import Change, State
 from perf_history.model.causes import explained
 from perf_history.model.selection import expression_for
 from perf_history.model.units import SECONDS, format_change, format_value
@@ -18,10 +19,10 @@ _VERBS = {"failed": "began to fail", "missing": "vanished"}
 
 def headline(alert: Alert) -> str:
     """As in "12 cases of gate.Fwd.track_time got slower (+9.1%)"."""
-    benchmarks = list(dict.fromkeys(case.key.benchmark for case in alert.cases))
+    benchmarks = list(dict.fromkeys(case.key.benchmark for case in alert.current_cases))
     named = " and ".join(benchmarks) if len(benchmarks) <= _NAMED_BENCHMARKS else count(len(benchmarks), "benchmark")
     size = "" if alert.ratio is None else f" ({format_change(alert.ratio)})"
-    return f"{count(len(alert.cases), 'case')} of {named} {verb(alert)}{size}"
+    return f"{count(len(alert.current_cases), 'case')} of {named} {verb(alert)}{size}"
 
 
 def verb(alert: Alert) -> str:
@@ -31,6 +32,10 @@ def verb(alert: Alert) -> str:
 
 
 def place(alert: Alert) -> str:
+    remeasured = alert.cases[0].remeasured
+    if remeasured is not None and not alert.cases[0].edited_in:
+        commit = alert.commit if remeasured == alert.span.last else alert.previous_commit
+        return f"with the same code, when {short(commit)} was measured again"
     if alert.commit_count == 1:
         return f"at {short(alert.commit)} {alert.subject}".strip()
     commits = f"{short(alert.previous_commit)}..{short(alert.commit)}"
@@ -41,10 +46,20 @@ def explanation(alert: Alert) -> str:
     return explained(alert.differences)
 
 
+def verification(alert: Alert) -> str | None:
+    if alert.verified is False:
+        return "paired rounds of its commits do not show the change, so it is put down to the machine"
+    found = [one for case in alert.current_cases for one in case.verifications]
+    if confirmed := [one.wider for one in found if one.finding == "confirmed"]:
+        elsewhere = f" within {confirmed[0]}, but not between these two commits" if all(confirmed) else ""
+        return f"paired rounds confirm the change{elsewhere}"
+    return "paired rounds have not settled it" if found else None
+
+
 def bisect_command(alert: Alert) -> str | None:
     """Where commits were skipped. Bisecting cannot find a new toolchain or host, nor split up creep."""
     is_in_the_code = alert.cause in ("kernel", "unknown") and alert.direction in ("slower", "faster")
-    if alert.commit_count == 1 or alert.gradual or not is_in_the_code:
+    if alert.commit_count <= 1 or alert.gradual or alert.verified is False or not is_in_the_code:
         return None
     selection = expression_for(alert.cases[0].case)
     return shlex.join(
@@ -68,5 +83,5 @@ def where_measured(case: Change) -> str:
 
 def tally(alerts: Sequence[Alert]) -> str:
     states = Counter(alert.state for alert in alerts)
-    listed = ", ".join(f"{states[s]:,} {s}" for s in ("open", "unconfirmed", "accepted", "recovered") if states[s])
+    listed = ", ".join(f"{states[s]:,} {s}" for s in get_args(State) if states[s])
     return f"{count(len(alerts), 'alert')} ({listed})" if alerts else "No alerts"

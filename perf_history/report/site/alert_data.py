@@ -21,8 +21,8 @@ _NAMED = 3
 
 
 def alert_summary(contents: Contents, alert: Alert) -> Document:
-    benchmarks = list(dict.fromkeys(case.key.benchmark for case in alert.cases))
-    machines = list(dict.fromkeys(map(wording.where_measured, alert.cases)))
+    benchmarks = list(dict.fromkeys(case.key.benchmark for case in alert.current_cases))
+    machines = list(dict.fromkeys(map(wording.where_measured, alert.current_cases)))
     return {
         "id": alert.id,
         "direction": alert.direction,
@@ -30,7 +30,7 @@ def alert_summary(contents: Contents, alert: Alert) -> Document:
         "cause": alert.cause,
         "verb": wording.verb(alert),
         "ratio": packing.rounded(alert.ratio),
-        "cases": len(alert.cases),
+        "cases": len(alert.current_cases),
         "benchmarks": benchmarks[:_NAMED],
         "benchmarkCount": len(benchmarks),
         "machines": machines[:_NAMED],
@@ -49,6 +49,7 @@ def alerts_document(contents: Contents) -> Document:
             {
                 **alert_summary(contents, alert),
                 "benchmarks": list(dict.fromkeys(case.key.benchmark for case in alert.cases)),
+                "earlierIds": list(alert.earlier_ids),
             }
             for alert in contents.alerts
         ]
@@ -68,6 +69,7 @@ def alert_document(
     return {
         "summary": alert_summary(contents, alert),
         "explanation": wording.explanation(alert),
+        "verification": wording.verification(alert),
         "acceptedBecause": wording.acceptance_reasons(alert),
         "previous": contents.commit(alert.span.previous),
         "isInGit": is_in_git,
@@ -137,7 +139,7 @@ def _commands(alert: Alert, options: Sequence[str]) -> list[tuple[str, str, str]
     if alert.direction == "failed":
         again = command("run", commit, "--retry-failed", *selection)
         commands.append(("Reproduce", "Runs the first of the cases again.", again))
-    else:
+    elif not alert.is_of_setup:
         gate = command("gate", previous, commit, *selection)
         commands.append(("Reproduce", "Measures the most changed case at both commits, in turns on one card.", gate))
     if bisect := wording.bisect_command(alert):

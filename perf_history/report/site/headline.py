@@ -1,9 +1,9 @@
 """The one-line answer to "is anything slower?", for the first page and the badge."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Literal
 
+from perf_history.analysis.history.retired import retired_machines
 from perf_history.analysis.history.series import Series
 from perf_history.model.measurement import BROKEN
 from perf_history.report.site.contents import Contents, Track
@@ -11,8 +11,6 @@ from perf_history.system.text import count
 
 # A failure is news while it is among its machine's last so many commits.
 _FAILING_WITHIN = 5
-# A machine whose newest commit is this much older than another's was retired, and its failures with it.
-_RETIRED_AFTER = timedelta(days=30)
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,7 @@ def headline_of(contents: Contents) -> Headline:
         return Headline("none", "No measurements yet", "no data")
     opened = [alert for alert in contents.alerts if alert.fails_check]
     slower = sum(alert.direction == "slower" for alert in opened)
-    vanished = sum(len(alert.cases) for alert in opened if alert.direction == "missing")
+    vanished = sum(len(alert.current_cases) for alert in opened if alert.direction == "missing")
     failing = len(failing_series(contents))
     doubtful = sum(alert.state == "unconfirmed" and alert.direction != "faster" for alert in contents.alerts)
     troubles = [
@@ -62,10 +60,5 @@ def failing_series(contents: Contents) -> list[Series]:
 
 
 def _tracks_in_use(contents: Contents) -> list[Track]:
-    dates = [contents.history.timeline.entries[track.positions[-1]].date for track in contents.tracks]
-    newest = max(filter(None, dates), default=None)
-    return [
-        track
-        for track, date in zip(contents.tracks, dates, strict=True)
-        if not (date and newest and newest - date > _RETIRED_AFTER)
-    ]
+    retired = retired_machines(contents.history, contents.history.series)
+    return [track for track in contents.tracks if (track.machine, track.env) not in retired]

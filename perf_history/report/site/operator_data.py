@@ -119,7 +119,7 @@ def _setup_changes(contents: Contents, view: BenchmarkView, points: Indices) -> 
     """The commits at which a case was first measured with another toolchain, timing method or benchmark version."""
     history, columns = contents.history, contents.columns
     owner = owners_of(view.series)
-    # As for an alert's cause, a point's first run counts: measuring an old commit again moves no upgrade.
+    # The mark stands where the plotted values change their setup.
     first_rows = history.counted[history.points.row_edges[points]]
     found: dict[int, dict[str, None]] = defaultdict(dict)
     for column in ("toolchain", *_SETUP_NAMES):

@@ -12,6 +12,7 @@ from perf_history.measure.suites.catalog import Catalog
 from perf_history.model.acceptance import TRAILER, Acceptance, gather_acceptances
 from perf_history.model.case import CaseId
 from perf_history.model.selection import Selection
+from perf_history.project.gate_acceptances import remember_acceptances
 from perf_history.project.workspace import Workspace
 from perf_history.results.comparison import ComparisonResult
 from perf_history.settings import Options
@@ -73,6 +74,7 @@ def gate(project: Workspace, context: MeasureContext, request: GateRequest) -> C
         if change.may_be_stored:
             notes += _store(project, context, change, pairing, verdicts)
 
+    remember_acceptances(project, (context.machine, context.env), base, change.tip, request.pull_request_text, verdicts)
     if head == base:
         notes.append("The head is the merge base itself, so this compared a commit with itself.")
     notes += [f"On the base, {problem}" for problem in before.problems.values()]

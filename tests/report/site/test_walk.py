@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 import perf_history
 from perf_history.model.selection import Selection
 from tests.support.history import commit_at
-from tests.support.site import COMMITS, FAILS_AT, GATE, STEP_AT, gate_seconds
+from tests.support.site import COMMITS, FAILS_AT, GATE, STEP_AT, gate_seconds, site_of
 
 
 def test_from_the_overview_to_an_alert_an_operator_a_filter_a_reload_and_a_comparison(visitor_with, kernels):
@@ -106,6 +106,19 @@ def test_an_alerts_commands_name_its_range_its_case_and_its_id(visitor, kernels)
     assert [float(row["ratio"]) for row in visitor.downloaded_rows()] == pytest.approx(
         [case.ratio for case in alert.cases]
     )
+
+
+def test_a_link_with_an_earlier_id_opens_the_alert(visitor, history):
+    (wide,) = history.add([1.0] * 6 + [None] * 5 + [2.0] * 5).alerts()
+    page = visitor.open(site_of(history.add([1.0, 2.0], first=7)), f"alert={wide.id}")
+    assert history.alerts()[0].id in page.locator("#commands code").last.inner_text()
+
+
+def test_an_upgrade_at_the_only_commit_has_a_page(visitor, history):
+    for value, version in ((1.0, 12), (3.0, 13), (3.0, 13)):
+        history.add([value], toolchain=f'{{"g++": {version}}}')
+    page = visitor.open(site_of(history), f"alert={history.alerts()[0].id}")
+    expect(page.locator("#cause")).to_contain_text("g++ changed from 12 to 13")
 
 
 def test_the_list_of_alerts_filters(visitor, kernels):

@@ -7,16 +7,15 @@ const STATE_MEANINGS = {
   open: "Confirmed, and nobody has accepted it.",
   unconfirmed: "Seen too seldom to be sure. The next run measures it again.",
   accepted: "Recorded as intended.",
+  dismissed: "Paired rounds did not show it, so it is put down to the machine.",
   recovered: "A later commit undid it.",
 };
 
 async function alertPage(view) {
-  const id = view.get("alert") ?? view.get("alerts");
-  if (!site.alerts.some((one) => one.id === id) && !(await loadAlerts()).some((one) => one.id === id)) {
-    throw new NotFound(
-      `There is no alert “${id}”. Measuring again may have settled it, or moved it to another commit.`,
-    );
-  }
+  const asked = view.get("alert") ?? view.get("alerts");
+  const isNamed = (one) => one.id === asked || one.earlierIds?.includes(asked);
+  const { id } = site.alerts.find(isNamed) ?? (await loadAlerts()).find(isNamed) ?? {};
+  if (!id) throw new NotFound(`There is no alert “${asked}”. Measuring again may have settled it.`);
   const [details] = await Promise.all([load(`alert-${id}`), loadCommits()]);
   const alert = details.summary;
   const cases = records(details.cases).map((one) => ({ ...one, entry: site.sheets[one.sheet] }));
@@ -137,7 +136,7 @@ function rangeCard(view, { summary, previous, commits, isInGit }, track) {
   );
 }
 
-function causeCard({ summary, explanation, acceptedBecause, diffs }, { key, previous, position }, sheet) {
+function causeCard({ summary, explanation, verification, acceptedBecause, diffs }, { key, previous, position }, sheet) {
   const series = sheet.series.find((one) => one.key === key);
   const facts = setupFacts(series, series.indexAt(position), series.indexAt(previous)).filter(
     ([name]) => name !== "machine",
@@ -157,6 +156,7 @@ function causeCard({ summary, explanation, acceptedBecause, diffs }, { key, prev
       explanation.replace(/^(the|nothing) /, (word) => word[0].toUpperCase() + word.slice(1)),
       ".",
     ),
+    verification && element("p", {}, verification[0].toUpperCase(), verification.slice(1), "."),
     acceptedBecause.map((reason) => element("p", {}, element("strong", {}, "Accepted: "), reason)),
     changed.length > 0 &&
       element(

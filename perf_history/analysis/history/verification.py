@@ -1,0 +1,42 @@
+"""Applies the stored findings of paired rounds to the changes that they were made for."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from perf_history.analysis.history.changes import Change, Span
+from perf_history.analysis.history.points import Reading, same_setup
+from perf_history.analysis.history.series import History
+from perf_history.model.case import SeriesKey
+from perf_history.model.measurement import SERIES_COLUMNS
+from perf_history.model.verification import Verification
+
+
+class Verifications:
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._stored: dict[SeriesKey, list[tuple[Span, Verification, int]]] = defaultdict(list)
+        rows = history.rows
+        for row in np.flatnonzero(rows["verification"].notna().to_numpy() & history.is_included).reshape(-1, 1):
+            found = Verification.from_json(history.labels("verification", row)[0])
+            if found and (previous := history.timeline.position_of.get(found.base)) is not None:
+                key = SeriesKey(*("".join(history.labels(name, row)) for name in SERIES_COLUMNS))
+                self._stored[key].append((Span(previous, int(rows["position"].iloc[row[0]])), found, int(row[0])))
+
+    def applied_to(self, change: Change, after: Reading) -> Change:
+        """Only rounds under the change's own setup can contradict it, and only at the size that it had then."""
+        findings = []
+        for span, found, row in self._stored.get(change.key, ()):
+            if not span.holds(change.span) or found.direction != change.direction:
+                continue
+            if found.finding == "contradicted" and not same_setup(tuple(self._history.setups[row]), after.setup):
+                findings.append(replace(found, finding="undecided"))
+            elif found.finding != "contradicted" or not change.has_outgrown(found.ratio):
+                findings.append(found)
+        if not findings:
+            return change
+        change = replace(change, verifications=tuple(findings))
+        if change.verified is None:
+            return change
+        return replace(change, state="open" if change.verified else "dismissed")

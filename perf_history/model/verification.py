@@ -1,0 +1,31 @@
+"""What paired rounds made of a change in the history."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+Finding = Literal["confirmed", "contradicted", "undecided"]
+
+
+@dataclass(frozen=True)
+class Verification:
+    """It is stored with the case's paired rounds at the later commit."""
+
+    base: str  # the earlier commit
+    direction: str  # this and `ratio` are what the history showed then
+    ratio: float | None
+    finding: Finding
+    wider: str | None = None  # a range A..B around the two commits, if only that confirmed the change
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Verification | None":
+        """None for what a later release or another tool wrote."""
+        try:
+            known = json.loads(text)
+            ratio = None if known["ratio"] is None else float(known["ratio"])
+            return cls(str(known["base"]), known["direction"], ratio, known["finding"], known.get("wider"))
+        except (ValueError, TypeError, KeyError, RecursionError):
+            return None

@@ -1,0 +1,62 @@
+"""One commit under two toolchains or benchmarks: never averaged, and the step is split between that and the code."""
+
+import json
+
+import pytest
+
+from perf_history.model.selection import Selection
+from perf_history.workflows.accept import accept
+from tests.support.history import noisy
+
+OLD, NEW = (json.dumps({"g++": version}) for version in ("12", "13"))
+
+
+def upgraded(history, again, later):
+    history.add(noisy([1] * 12, 0.002), toolchain=OLD)
+    for _ in range(2):
+        history.add(noisy([again, *later], 0.002), first=11, toolchain=NEW)
+    return history
+
+
+def described(history):
+    return [(alert.direction, alert.state, alert.cause, round(alert.ratio, 2)) for alert in history.alerts()]
+
+
+def test_two_toolchains_are_never_averaged(history):
+    history.add([1e-3] * 3, toolchain=OLD).add([3e-3] * 2, first=2, toolchain=NEW)
+    assert history.api.history()["value"].tolist() == [1e-3, 1e-3, 3e-3, 3e-3]
+    for base, value in ((1, 1e-3), (2, 3e-3)):
+        (case,) = history.api.compare(history.commit(base), history.commit(base + 1)).cases
+        assert (case.verdict, case.base_value, case.head_value) == ("same", value, value)
+
+
+def test_an_upgrade_alerts_with_no_new_commit_and_stays_accepted_when_one_comes(history):
+    assert described(upgraded(history, 3, [])) == [("slower", "open", "toolchain", 3)]
+    (early,) = history.alerts()
+    accept(history.project, Selection(None), None, [early.id], "the compiler's fault")
+    (late,) = history.add(noisy([3] * 3, 0.002), first=12, toolchain=NEW).alerts()
+    assert (late.commit, late.state, early.id in late.earlier_ids) == (history.commit(12), "accepted", True)
+
+
+def test_a_faster_compiler_hides_no_slower_commit(history):
+    upgraded(history, 0.75, [1])
+    assert ("slower", "open", "unknown", 1.33) in described(history)
+
+
+@pytest.mark.parametrize("accepted", [0, 1])
+def test_the_compiler_and_the_code_are_accepted_apart(history, accepted):
+    alerts = upgraded(history, 2, [3] * 3).alerts()
+    assert described(history) == [("slower", "open", "unknown", 1.5), ("slower", "open", "toolchain", 2)]
+    accept(history.project, Selection(None), None, [alerts[accepted].id], "intended")
+    assert [alert.state == "accepted" for alert in history.alerts()] == [accepted == 0, accepted == 1]
+
+
+def test_old_commits_that_are_measured_again_move_nothing(history):
+    history.add(noisy([1] * 10 + [1.5] * 10), benchmark_version="1").add(noisy([2, 3]), first=9, benchmark_version="2")
+    assert history.summary() == [(10, "slower", "open")]
+
+
+def test_a_gates_row_from_another_suite_counts_nowhere_beside_the_commits_own_run(history):
+    history.add([1e-3] * 3, benchmark_version="1").add([5e-3], first=2, origin="gate", benchmark_version="2")
+    (case,) = history.api.compare(history.commit(1), history.commit(2)).cases
+    assert case.head_value == history.api.history()["value"].iloc[-1] == 1e-3
