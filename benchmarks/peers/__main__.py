@@ -87,4 +87,4 @@ if __name__ == "__main__":
     except UserError as error:
         raise SystemExit(f"error: {error}") from None
     except ModuleNotFoundError as error:
-        raise SystemExit(f"error: {error}. The peers need: pip install tile-kernels==2.1.0 fla-core==0.6.0") from None
+        raise SystemExit(f"error: {error}. docs/operators/README.md says how to install the peers.") from None
