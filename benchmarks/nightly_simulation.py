@@ -1,6 +1,6 @@
 """Simulates nightly runs on a runner that swings, through `run` itself, with a real repository and a real store.
 
-    python benchmarks/nightly_simulation.py [--nights 30] [--benchmarks 26]
+    python benchmarks/nightly_simulation.py [--nights 24] [--benchmarks 26]
 
 Only the rounds are drawn instead of measured. Each night brings one commit.
 """
@@ -168,7 +168,7 @@ def simulate(nights: int, benchmarks: int, seed: int, *, verifies: bool, regress
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nights", type=int, default=30)
+    parser.add_argument("--nights", type=int, default=24)
     parser.add_argument("--benchmarks", type=int, default=26)
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
