@@ -143,6 +143,7 @@ class Project:
             options=Options.checked(threshold=threshold, min_delta_us=min_delta_us, budget=budget, fail_on=fail_on),
             strict=strict,
             pull_request_text=read_text(Path(accept_from), _MAX_TEXT_BYTES) if accept_from else "",
+            accept_from=Path(accept_from) if accept_from else None,
         )
         project = self._open(measures=True)
         context = _context(project, progress, device, machine, cards, wait, verbose)

@@ -96,9 +96,7 @@ def test_exit_0_means_that_every_case_which_could_be_compared_was(endings, head_
         for (status, at), verdict in running:
             could_run = status in ("ok", "unloaded") or (status != "absent" and at > 0)
             assert (verdict.verdict, verdict.change is not None) == (("same", True) if could_run else ("new", False))
-        assert any(verdict.change for _, verdict in running) or all(
-            status in ("absent", "skipped") for (status, _), _ in running
-        )
+        assert any(verdict.change for _, verdict in running) or all(status == "absent" for (status, _), _ in running)
         assert not any(after[0] in ("failed", "wrong", "unloaded") and after[1] == 0 for _, after in endings)
 
 
@@ -114,7 +112,10 @@ def test_a_base_that_does_not_import_fails_until_accepted_and_is_not_stored(repo
     (line,) = re.findall("^Perf-Accept: .*", str(result), re.MULTILINE)
     assert line in result.to_markdown()
     (tmp_path / "text").write_text(line.replace("<why it is intended>", "mends the import"))
-    assert verdicts(gate(repository, accept_from=tmp_path / "text")) == {ADD: "accepted"}
+    assert "(on the base" not in result.to_dict()["conclusion"]
+    result = gate(repository, accept_from=tmp_path / "text")
+    assert verdicts(result) == {ADD: "accepted"}
+    assert shlex.join(["--accept-from", str(tmp_path / "text")]) in result.command
 
 
 def test_a_suite_that_skips_everything_fails_with_the_cause(repository):
@@ -166,6 +167,31 @@ def test_an_edit_inside_a_submodule_is_gated_although_git_is_told_to_ignore_it(r
     start(repository, toy.config(source_roots=["lib"]))
     repository.write({f"lib/{name}": code for name, code in toy.library(add=300).items()})
     assert verdicts(gate(repository)) == {ADD: "slower"}
+
+
+def test_a_suite_in_a_submodule_can_neither_drop_a_case_nor_shadow_its_sizes(repository, tmp_path):
+    suite = ScratchRepository(tmp_path / "suite")
+    files = {"__init__": "", "sizes": "N = 1000", "ops": "from .sizes import N\n" + SUITE.replace("1)", "N)")}
+    suite.commit("Start", {f"benchmarks/{name}.py": code for name, code in {**files, "other": SUITE}.items()})
+    repository.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(suite.root), "suite")
+    start(repository, toy.config({"benchmark_dir": "suite/benchmarks"}))
+    edits = {"benchmarks/other.py": None, "benchmarks/sizes/__init__.py": "N = 1"}
+    ScratchRepository(repository.root / "suite").commit("Shrink", edits)
+    repository.commit("Slow", {"toy/__init__.py": "def latency(_, n): return n * (3e-4 if n > 1 else 1e-4)"})
+    result = gate(repository)
+    assert verdicts(result) == {ADD: "slower", "other.track_add": "missing"}
+    assert "edits the suite: suite/benchmarks/other.py, suite/benchmarks/sizes/__init__.py" in " ".join(result.notes)
+
+
+def test_a_change_may_move_its_code_and_need_a_new_variable_but_the_headline_says_so(repository):
+    start(repository)
+    code = "import os\nos.environ['BACKEND']\n" + toy.library()["toy/__init__.py"]
+    config = toy.config({"matrix": {"env": {"BACKEND": ["cpu"]}}}, source_roots=["python"])
+    repository.commit("Move", {"toy/__init__.py": None, "python/toy/__init__.py": code, **config})
+    result = gate(repository)
+    assert (result.exit_code, verdicts(result)) == (0, {ADD: "same"})
+    assert result.to_dict()["conclusion"].startswith("Passed, but with 1 case compared only with the change's own")
+    assert not repository.store.exists()
 
 
 LOOSE = toy.config(threshold="900%")["asv.conf.json"]

@@ -1,5 +1,6 @@
 """Turns what two sides measured into a verdict for each case, with its reason."""
 
+import builtins
 import math
 import re
 import statistics
@@ -21,10 +22,16 @@ Verdict = Literal[
     "wrong", "failed", "missing", "uncompared", "slower", "undecided", "accepted", "faster", "new", "skipped", "same"
 ]
 
+# What a missing module, library or generated file raises, whenever the code first asks for it.
+_LOAD_ERRORS = [
+    name for name, kind in vars(builtins).items() if isinstance(kind, type) and issubclass(kind, ImportError | OSError)
+]
 # The reasons of a case whose code did not build or import. They say nothing about the case itself.
 _NOT_LOADED = re.compile(
-    r"the build failed|(importing|reading) .* failed|(setup_cache failed: )?(Import|ModuleNotFound|Leak)Error"
+    rf"the build failed|(importing|reading) .* failed|(setup_cache failed: )?({'|'.join(_LOAD_ERRORS)}|LeakError)"
 )
+# The reasons of a case that ran out of time or memory, which a mere change of signature does not cause.
+_EXHAUSTED = re.compile(r"timed out after|MemoryError|out of memory|its process ")
 
 
 @dataclass(frozen=True)
@@ -50,22 +57,29 @@ class CaseVerdict:
     kernel_hashes: tuple[str, str] | None = None  # only where they differ
     rises: tuple[Rise, ...] = ()
     disturbance: str | None = None
-    is_addition: bool = False  # it is `new` because the base has no such case, and not because it fails there
-    is_wrong_for_base: bool = False  # it is `wrong` only by the base's check, which the change may mean to replace
+    is_addition: bool = False  # it is `new` because the base has no such case, and not because it does not run there
+    # It is `wrong` or `failed` only by the base's check, suite or matrix, which the change may mean to replace.
+    fails_only_for_base: bool = False
+    is_unconfirmed: bool = False  # it could be compared only with the change's own suite or matrix
+
+    @property
+    def is_passing(self) -> bool:
+        """The head gave a value, and nothing was found against it."""
+        return self.head_value is not None and self.verdict not in ("slower", "wrong")
 
     @property
     def can_be_intended(self) -> bool:
         """A failure or a result that its own oracle refuses cannot."""
         return (
             self.verdict in ("slower", "missing", "uncompared")
-            or self.is_wrong_for_base
+            or self.fails_only_for_base
             or self.may_be_slower
             or self.is_mended
         )
 
     @property
     def is_mended(self) -> bool:
-        """It fails on the base, so there is nothing to compare it with."""
+        """It fails or is skipped on the base, so there is nothing to compare it with."""
         return self.verdict == "new" and not self.is_addition
 
     @property
@@ -102,7 +116,7 @@ def verdict_without_ratio(case: CaseId, base: Measurement | None, head: Measurem
         unit=unit,
         base_value=base_value,
         head_value=head_value,
-        is_addition=verdict == "new" and (base is None or base.status == "skipped"),
+        is_addition=verdict == "new" and base is None,
     )
 
 
@@ -150,7 +164,7 @@ def verdict_with_ratio(
         kernel_hashes=next(((one.old, one.new) for one in found if one.cause == "kernel"), None),
         rises=rises,
         disturbance=disturbance,
-        is_wrong_for_base=verdict == "wrong",
+        fails_only_for_base=verdict == "wrong",
     )
 
 
@@ -169,12 +183,30 @@ def apply_acceptances(verdict: CaseVerdict, acceptances: Iterable[Acceptance]) -
     return verdict
 
 
-def with_bases_suite(verdict: CaseVerdict, by_base: CaseVerdict) -> CaseVerdict:
-    """`by_base` comes from the benchmark as it was before the change. Where that no longer runs, it says nothing."""
-    if by_base.verdict not in ("slower", "wrong"):
+def held_to_base(verdicts: Iterable[CaseVerdict], by_base: Iterable[CaseVerdict], way: str) -> list[CaseVerdict]:
+    """`by_base` was measured as before the change, with what `way` names. The worse verdict of a case counts."""
+    held = {one.case: one for one in verdicts}
+    for other in by_base:
+        own = held.get(other.case)
+        if own is None or own.verdict == "skipped":
+            held[other.case] = other
+        elif own.is_passing:
+            held[other.case] = _worse(own, other, way)
+    return list(held.values())
+
+
+def _worse(verdict: CaseVerdict, by_base: CaseVerdict, way: str) -> CaseVerdict:
+    reason = f"with {way}, {by_base.reason}"
+    is_exhausted = by_base.verdict == "failed" and by_base.base_value is not None and _EXHAUSTED.search(by_base.reason)
+    if by_base.verdict in ("slower", "wrong") or is_exhausted:
+        return replace(by_base, reason=reason, fails_only_for_base=by_base.verdict != "slower")
+    if verdict.change is None:
         return verdict
-    reason = f"with the base's own benchmark, {by_base.reason}"
-    return replace(by_base, reason=reason, is_wrong_for_base=by_base.verdict == "wrong")
+    if by_base.change is None:
+        return replace(verdict, reason=f"{verdict.reason}; not compared {reason}", is_unconfirmed=True)
+    if by_base.verdict == "undecided" and not verdict.may_be_slower:
+        return replace(by_base, reason=reason)
+    return verdict
 
 
 def geometric_mean_slowdown(verdicts: Iterable[CaseVerdict]) -> float | None:

@@ -13,6 +13,7 @@ from perf_history.system.text import count
 MAX_BYTES = 65_000
 _LONGEST_CELL = 300
 _MOST_NOTES = 20
+_MOST_ACCEPTANCE_LINES = 10
 _DIFF_LINES = 80
 _LARGEST_GRID = 12
 # Tried in turn until the report fits: the rows of a table, and whether unchanged cases are listed.
@@ -25,9 +26,7 @@ def comparison_markdown(comparison: Comparison) -> str:
     if remarks := [*comparison.problems, *comparison.notes]:
         more = [f"and {len(remarks) - _MOST_NOTES} more"] if len(remarks) > _MOST_NOTES else []
         opening.append("\n".join(f"- {_text(remark)}" for remark in [*remarks[:_MOST_NOTES], *more]))
-    closing = ["To reproduce:", markdown_block(comparison.command, "sh")]
-    if lines := [line for line in wording.acceptance_lines(comparison) if len(line) <= 10 * _LONGEST_CELL]:
-        closing[:0] = wording.HOW_TO_ACCEPT, markdown_block("\n".join(lines), "text")
+    closing = [*_how_to_accept(comparison), "To reproduce:", markdown_block(comparison.command, "sh")]
     room = MAX_BYTES - _size([*opening, *closing]) - _LONGEST_CELL
     diffs = list(_diffs(comparison))
     for most_rows, with_unchanged in _ECONOMIES:
@@ -42,6 +41,15 @@ def comparison_markdown(comparison: Comparison) -> str:
             break
         kept.append(block)
     return "\n\n".join([*opening, *kept, *closing]) + "\n"
+
+
+def _how_to_accept(comparison: Comparison) -> Iterator[str]:
+    lines = wording.acceptance_lines(comparison)
+    shown = [line for line in lines if len(line) <= 10 * _LONGEST_CELL][:_MOST_ACCEPTANCE_LINES]
+    if shown:
+        yield from (wording.HOW_TO_ACCEPT, markdown_block("\n".join(shown), "text"))
+    if len(shown) < len(lines):
+        yield f"{count(len(lines) - len(shown), 'more line')} to accept cases did not fit: see the command's output."
 
 
 def _section(comparison: Comparison, operator: Operator, most_rows: int | None, with_unchanged: bool) -> str:

@@ -16,7 +16,7 @@ from perf_history.system.text import count, first_line
 HOW_TO_ACCEPT = (
     "If the change is intended, add this to a commit message or to the pull request's text, with your reason:"
 )
-_MOST_ACCEPTANCE_LINES = 10
+_MOST_LINES_OF_AN_OPERATOR = 10
 
 
 def title(comparison: Comparison) -> str:
@@ -36,7 +36,9 @@ def conclusion(comparison: Comparison) -> str:
         doubts += [f"{count(probable, 'case')} probably slower"] * bool(probable)
         doubts += [f"{count(len(suspects) - probable, 'case')} possibly slower"] * (probable < len(suspects))
     if mended := sum(case.is_mended for case in comparison.cases):
-        doubts.append(f"{count(mended, 'case')} broken on the base and not compared")
+        doubts.append(f"{count(mended, 'case')} broken or skipped on the base and not compared")
+    if unconfirmed := sum(case.is_unconfirmed for case in comparison.cases):
+        doubts.append(f"{count(unconfirmed, 'case')} compared only with the change's own benchmark or matrix")
     if not any(case.change for case in comparison.cases):
         doubts.append("no case on both sides to compare")
     return f"Passed, but with {' and '.join(doubts)}: {tally}" if doubts else f"Passed: {tally}"
@@ -46,7 +48,8 @@ def _obstacle(comparison: Comparison) -> str:
     """Why cases were not compared, and what to do, unless the head's own faults are the thing to mend."""
     if uncompared := [case for case in comparison.cases if case.verdict == "uncompared"]:
         remedy = "Mend the base or the settings build_command and source_roots, or else accept these cases"
-        return f". The base could not be measured ({first_line(uncompared[0].reason)}). {remedy}."
+        cause = first_line(uncompared[0].reason).removeprefix("on the base, ")
+        return f". The base could not be measured ({cause}). {remedy}."
     if comparison.problems or not comparison.rests_on_nothing or any(map(comparison.fails, comparison.cases)):
         return ""
     first = next(iter(comparison.worst_first()), None)
@@ -66,17 +69,16 @@ def acceptance_lines(comparison: Comparison) -> list[str]:
             for case in operator.cases
             if case.can_be_intended and (comparison.fails(case) or comparison.rests_on_nothing)
         ]
-        if len(cases) == len(operator.cases) or len(cases) > _MOST_ACCEPTANCE_LINES:
+        if len(cases) == len(operator.cases) or len(cases) > _MOST_LINES_OF_AN_OPERATOR:
             cases = [CaseId(operator.benchmark, "{}")]
         expressions += map(expression_for, cases)
-    lines = [
+    return [
         f"{TRAILER}: {expression} -- {REASON_PLACEHOLDER}" for expression in expressions if expression.isprintable()
     ]
-    return lines[:_MOST_ACCEPTANCE_LINES]
 
 
 def is_noteworthy(case: CaseVerdict) -> bool:
-    return case.verdict not in ("same", "skipped") or bool(case.rises)
+    return case.verdict not in ("same", "skipped") or bool(case.rises) or case.is_unconfirmed
 
 
 def values(case: CaseVerdict) -> tuple[str, str]:

@@ -2,9 +2,11 @@
 
 import shlex
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-from perf_history.analysis.verdicts.cases import CaseVerdict, apply_acceptances, with_bases_suite
+from perf_history.analysis.verdicts.cases import CaseVerdict, apply_acceptances, held_to_base
 from perf_history.analysis.verdicts.comparison import INCOMPLETE
 from perf_history.measure.context import MeasureContext
 from perf_history.measure.results import results_of
@@ -34,12 +36,12 @@ class GateRequest:
     options: Options
     strict: bool = False
     pull_request_text: str = ""
+    accept_from: Path | None = None  # where that text came from
 
     def command(self, project: Workspace, context: MeasureContext, *positional: str) -> str:
         flags = {**context.flags(), "-K": self.selection.expression or None, **self.options.flags()}
-        return shlex.join(
-            ["perf-history", "gate", *positional, *as_arguments({**flags, "--strict": self.strict, **project.flags})]
-        )
+        flags |= {"--strict": self.strict, "--accept-from": self.accept_from, **project.flags}
+        return shlex.join(["perf-history", "gate", *positional, *as_arguments(flags)])
 
 
 def gate(project: Workspace, context: MeasureContext, request: GateRequest) -> ComparisonResult:
@@ -49,22 +51,40 @@ def gate(project: Workspace, context: MeasureContext, request: GateRequest) -> C
     acceptances, malformed = gather_acceptances(commits, request.pull_request_text)
     context.progress(Progress(f"{head.short if head else WORKING_TREE} against {base.short} on {context.machine}"))
 
-    with context.holding_card() as context, Sides(context, change, rules) as sides:
+    with context.holding_card() as context, ExitStack() as stack:
 
         def judge(first: Pairing, afresh: Callable[[], Pairing], cases: list[CaseId]) -> list[CaseVerdict]:
             excused = {case for case in cases if any(case in one.selection for one in acceptances)}
             verdicts = first.rounds.judge(cases, excused)
             return with_second_opinion(verdicts, context, lambda again: afresh().rounds.judge(again, excused))
 
-        pairing = sides.with_heads_suite()
+        def measure(sides: Sides) -> tuple[Pairing, list[CaseVerdict]]:
+            pairing = sides.with_heads_suite()
+            cases = pairing.head.catalog.choose(request.selection, pairing.base_catalog.cases)
+            verdicts = judge(pairing, sides.with_heads_suite, cases)
+            passed = [one.case for one in verdicts if one.is_passing and one.case in pairing.base_catalog.cases]
+            if change.alters_suite and passed:
+                context.progress(Progress(f"Measuring {count(len(passed), 'case')} with the base's own benchmarks too"))
+                by_base = judge(sides.with_bases_suite(), sides.with_bases_suite, passed)
+                verdicts = held_to_base(verdicts, by_base, "the base's own benchmark")
+            return pairing, verdicts
+
+        sides = stack.enter_context(Sides(context, change, rules))
+        pairing, verdicts = measure(sides)
+        if change.alters_matrix and (pairing.head.catalog.problems or any(map(_does_not_run_on_head, verdicts))):
+            stack.close()
+            context.progress(Progress("Measuring both sides with the change's matrix too"))
+            sides = stack.enter_context(
+                Sides(context, change, replace(rules, env_matrix=change.head_settings.env_matrix))
+            )
+            sides.notes.append(
+                "Some cases do not run with the base's matrix, so both sides also ran with the change's."
+            )
+            by_base = verdicts
+            pairing, verdicts = measure(sides)
+            verdicts = held_to_base(verdicts, by_base, "the base's matrix")
         before, after = pairing.base_catalog, pairing.head.catalog
-        cases = after.choose(request.selection, before.cases)
-        verdicts = judge(pairing, sides.with_heads_suite, cases)
-        if change.alters_suite and (edited := _passed_under_an_edit(verdicts, before, after)):
-            context.progress(Progress(f"Measuring {count(len(edited), 'case')} with the base's own benchmarks too"))
-            by_base = {one.case: one for one in judge(sides.with_bases_suite(), sides.with_bases_suite, edited)}
-            verdicts = [with_bases_suite(one, by_base[one.case]) if one.case in by_base else one for one in verdicts]
-        reported = {after.problem_of(case) for case in cases}
+        reported = {after.problem_of(one.case) for one in verdicts}
         problems = [problem for problem in after.problems.values() if problem not in reported]
         notes = [*change.notes, *sides.notes, *(change.suite_notes(before, after) if change.suite_edits else ())]
         if change.is_past and not (change.suite_edits or change.runs_bases_suite):
@@ -93,13 +113,8 @@ def gate(project: Workspace, context: MeasureContext, request: GateRequest) -> C
     )
 
 
-def _passed_under_an_edit(verdicts: Sequence[CaseVerdict], before: Catalog, after: Catalog) -> list[CaseId]:
-    """A kernel suite's version covers its helpers and its oracle. That of any other benchmark does not."""
-    passed = (one.case for one in verdicts if one.head_value is not None and one.verdict not in ("slower", "wrong"))
-    benchmarks = {
-        case: (before.cases[case].benchmark, after.cases[case].benchmark) for case in passed if case in before.cases
-    }
-    return [case for case, (old, new) in benchmarks.items() if not old.is_kernel or old.version != new.version]
+def _does_not_run_on_head(verdict: CaseVerdict) -> bool:
+    return verdict.verdict in ("failed", "missing")
 
 
 def _unless_the_suite_has_moved_on(verdict: CaseVerdict, before: Catalog, after: Catalog) -> CaseVerdict:

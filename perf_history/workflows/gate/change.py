@@ -3,16 +3,17 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from perf_history.measure.suites.catalog import Catalog
 from perf_history.project import triage_file
 from perf_history.project.workspace import Workspace
-from perf_history.settings import CONFIG_NAMES, MAX_CONFIG_BYTES, Settings, parse_settings
+from perf_history.settings import Settings
 from perf_history.system.commits import Commit
 from perf_history.system.errors import UserError
 from perf_history.system.git import Repository
-from perf_history.system.text import limited_text
+from perf_history.workflows.gate.files import edited_files, may_exist_at
+from perf_history.workflows.gate.past_settings import has_suite, no_looser_than_defaults, settings_at
 
 # The base's apply to both sides, so that a change cannot loosen the gate that judges it.
 _RULES = {"limits": "limits", "fail_on": "limits", "gate_budget_s": "limits", "env_matrix": "matrix"}
@@ -40,13 +41,12 @@ class GatedChange:
         is_elsewhere = repository.merge_base(self.tip, checked_out) != self.tip
         # Both ends lie in the past, and run today's suite.
         self.is_past = not is_elsewhere and self.tip != checked_out
-        of_head = (self._settings_at(self.tip) if self.tip != checked_out else None) or current
-        of_base = self._settings_at(self.base) or current
-        # A base that names no roots may be older than the setting.
-        self.base_settings = replace(of_base, source_roots=of_base.source_roots or current.source_roots)
-        self.head_settings = replace(of_head if is_elsewhere else current, env_matrix=of_base.env_matrix)
-        self.base_has_suite = self._has_suite(self.base, of_base)
-        self.head_brings_suite = is_elsewhere and self._has_suite(self.tip, of_head)
+        of_head = self._settings_at(self.tip, is_base=False) if self.tip != checked_out else current
+        self.base_settings = of_base = self._settings_at(self.base, is_base=True)
+        self.head_settings = of_head if is_elsewhere else current
+        self.alters_matrix = self.head_settings.env_matrix != of_base.env_matrix
+        self.base_has_suite = has_suite(repository, self.base, of_base)
+        self.head_brings_suite = is_elsewhere and has_suite(repository, self.tip, of_head)
 
         folders = {of_base.benchmark_dir, of_head.benchmark_dir}
         self.suite_edits = self._edits(self.head, folders)
@@ -58,9 +58,20 @@ class GatedChange:
         self.runs_bases_suite = (
             (self.head_brings_suite or is_branchs_suite) and not self.suite_edits and len(folders) == 1
         )
-        self.may_be_stored = self.runs_bases_suite and is_branchs_suite and of_base.env_matrix == current.env_matrix
-        self.alters_suite = len(folders) > 1 or any(status != "A" for status in self.suite_edits.values())
+        has_one_matrix = of_base.env_matrix == current.env_matrix and not self.alters_matrix
+        self.may_be_stored = self.runs_bases_suite and is_branchs_suite and has_one_matrix
+        # An added file counts too: it can shadow a module, patch one, or be read as data.
+        self.alters_suite = self.base_has_suite and (len(folders) > 1 or bool(self.suite_edits))
         self.notes += self._edited_settings(of_base, of_head)
+
+    def bases_own_builds(self) -> list[Settings]:
+        """The likeliest first. A base that names no roots may be older than the setting, or than the folders."""
+        own, roots = self.base_settings, self._project.settings.source_roots
+        project = self._repository.root / own.repo_subdir
+        folders = (Path(os.path.normpath(project / name)) for name in roots or ())
+        if roots and not own.source_roots and all(may_exist_at(self._repository, self.base, one) for one in folders):
+            return [replace(own, source_roots=roots), own]
+        return [own]
 
     def suite_notes(self, before: Catalog, after: Catalog) -> Iterator[str]:
         versions = {description["name"]: description["version"] for description in after.descriptions()}
@@ -70,7 +81,7 @@ class GatedChange:
                 yield f"This change edits the benchmark {name}."
             elif name not in versions and not after.problems:
                 yield f"This change deletes the benchmark {name}."
-        if names := sorted(self.suite_edits):
+        if names := self.suite_edits:
             more = f" and {len(names) - _NAMED_FILES} more" if len(names) > _NAMED_FILES else ""
             yield f"This change edits the suite: {', '.join(names[:_NAMED_FILES])}{more}."
 
@@ -90,58 +101,21 @@ class GatedChange:
         if self._edits(self.head, {one.folder / triage_file.FILE_NAME for one in (before, after)}):
             yield f"This change edits {triage_file.FILE_NAME}, which decides what the history alerts on."
 
-    def _settings_at(self, commit: Commit) -> Settings | None:
-        path = self._config_at(commit)
-        content = self._repository.file_at(commit, path)
+    def _settings_at(self, commit: Commit, *, is_base: bool) -> Settings:
+        current = self._project.settings
         try:
-            label = f"{path.name} at {commit.short}"
-            return (
-                None if content is None else parse_settings(limited_text(content, MAX_CONFIG_BYTES, label), path, label)
-            )
+            return settings_at(self._project, self._repository, commit) or current
         except UserError as error:
+            limits = ", with no limit looser than its default" if is_base else ""
             self.notes.append(
-                f"The working tree's settings apply, because those of {commit.short} cannot be read. {error}"
+                f"The settings of {commit.short} cannot be read, so the working tree's apply{limits}. {error}"
             )
-            return None
+            return no_looser_than_defaults(current) if is_base else current
 
-    def _config_at(self, commit: Commit) -> Path:
-        """Where the configuration was then. It may have been renamed or moved since, or be hidden by a new one."""
-        current, root = self._project.settings.path, self._repository.root
-        if self._repository.file_at(commit, current) is not None:
-            return current
-        names = self._repository.text("ls-tree", "-r", "-z", "--name-only", commit.hash).split("\0")
-        known = [root / name for name in names if PurePosixPath(name).name in (*CONFIG_NAMES, current.name)]
-        # One that is still there, and was not asked for, may belong to another suite.
-        fitting = (
-            path
-            for path in known
-            if path.parent == current.parent or not path.exists() or "--config" not in self._project.flags
-        )
-        return min(
-            fitting,
-            key=lambda path: (path.exists(), len(Path(os.path.relpath(path, current.parent)).parts)),
-            default=current,
-        )
-
-    def _has_suite(self, commit: Commit, settings: Settings) -> bool:
-        """False also for a suite that is kept in another repository."""
-        return self._repository.file_at(commit, settings.benchmark_dir / "__init__.py") is not None
-
-    def _edits(self, head: Commit | None, paths: Iterable[Path]) -> dict[str, str]:
-        """git's letter for each file below `paths` that differs from the base, by its name."""
-        repository = self._repository
-        inside = [f":(literal){path}" for path in paths if path.is_relative_to(repository.root)]
-        if not inside:
-            return {}
-        ends = [self.base.hash, *([head.hash] if head else [])]
-        words = repository.text(
-            "diff", "-z", "--name-status", "--no-renames", "--ignore-submodules=none", *ends, "--", *inside
-        ).split("\0")
-        untracked = "" if head else repository.text("ls-files", "-z", "--others", "--exclude-standard", "--", *inside)
-        edits = dict.fromkeys(filter(None, untracked.split("\0")), "A") | dict(
-            zip(words[1::2], words[::2], strict=False)
-        )
-        return {name: status for name, status in edits.items() if "__pycache__" not in name}
+    def _edits(self, head: Commit | None, paths: Iterable[Path]) -> list[str]:
+        root = self._repository.root
+        edited = edited_files(self._repository, self.base, head, [path for path in paths if path.is_relative_to(root)])
+        return sorted({path.relative_to(root).as_posix() for path in edited})
 
 
 def _merge_base(repository: Repository, base_name: str, tip: Commit) -> Commit:

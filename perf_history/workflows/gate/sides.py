@@ -1,6 +1,6 @@
 """Imports the two sides of a change, with the head's suite and with the base's."""
 
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -23,10 +23,15 @@ class Pairing:
 
 
 class Sides(ExitStack):
+    """Both sides get the limits and the matrix of `rules`."""
+
     def __init__(self, context: MeasureContext, change: GatedChange, rules: Settings) -> None:
         super().__init__()
         self._context, self._change, self._rules = context, change, rules
-        self._base_settings = change.base_settings
+        self._own_builds = change.bases_own_builds()
+        mended = replace(change.base_settings, **{name: getattr(change.head_settings, name) for name in BUILD_SETTINGS})
+        # Build settings can rot, so the head's are tried too.
+        self._builds = self._own_builds + [mended] * (mended not in self._own_builds)
         self.notes: list[str] = []
 
     def with_heads_suite(self) -> Pairing:
@@ -34,7 +39,7 @@ class Sides(ExitStack):
         change = self._change
         head = self._open(change.head_settings, change.head, own_suite=change.head_brings_suite)
         own = self._open_base(None) if change.base_has_suite and not change.runs_bases_suite else None
-        base = self._open_base(head.suite_folder, is_first=own is None)
+        base = self._open_base(head.suite_folder)
         # A base without a suite has nothing that could vanish, and need not build.
         catalog = (own or base).catalog if own or change.runs_bases_suite else Catalog()
         rounds = PairedRounds(base, head, self._rules, brief=True, fallback=own, base_catalog=catalog)
@@ -45,32 +50,31 @@ class Sides(ExitStack):
         head = self._open(replace(self._change.head_settings, benchmark_dir=base.suite_folder), self._change.head)
         return Pairing(PairedRounds(base, head, self._rules, brief=True), base, head, base.catalog)
 
-    def _open_base(self, suite_folder: Path | None, *, is_first: bool = True) -> Session:
-        """None stands for its own suite. Build settings can rot, so the head's are tried too."""
-
-        def opened(settings: Settings) -> Session:
-            settings = replace(settings, benchmark_dir=suite_folder or settings.benchmark_dir)
-            return self._open(settings, self._change.base, own_suite=suite_folder is None)
-
-        own = self._base_settings
-        mended = replace(own, **{name: getattr(self._change.head_settings, name) for name in BUILD_SETTINGS})
-        if mended == own or not is_first:
-            return opened(own)
-        session = None
-        with suppress(UserError):
-            session = opened(own)
-        if session and not session.catalog.problems:
-            return session
-        second = opened(mended)
-        if session and len(second.catalog.cases) <= len(session.catalog.cases):
-            return session
-        self._base_settings = mended
-        names = ", ".join(name for name in BUILD_SETTINGS if getattr(own, name) != getattr(mended, name))
-        self.notes.append(
-            f"The base does not build or import with its own {names}, so it was measured with the change's."
-        )
-        return second
+    def _open_base(self, suite_folder: Path | None) -> Session:
+        """None stands for its own suite. The first call settles how the base is built."""
+        opened, errors = [], []
+        for build in self._builds:
+            settings = replace(build, benchmark_dir=suite_folder or build.benchmark_dir)
+            try:
+                session = self._open(settings, self._change.base, own_suite=suite_folder is None)
+            except UserError as error:
+                errors.append(error)
+                continue
+            opened.append((build, session))
+            if not session.catalog.problems:
+                break
+        if not opened:
+            raise errors[-1]
+        build, session = max(opened, key=lambda one: len(one[1].catalog.cases))
+        if len(self._builds) > 1 and build not in self._own_builds:
+            own = self._change.base_settings
+            names = ", ".join(name for name in BUILD_SETTINGS if getattr(own, name) != getattr(build, name))
+            self.notes.append(
+                f"The base does not build or import with its own {names}, so it was measured with the change's."
+            )
+        self._builds = [build]
+        return session
 
     def _open(self, settings: Settings, commit: Commit | None, *, own_suite: bool = False) -> Session:
-        context = replace(self._context, settings=settings)
+        context = replace(self._context, settings=replace(settings, env_matrix=self._rules.env_matrix))
         return self.enter_context(context.session(commit.hash if commit else None, own_suite=own_suite))

@@ -149,6 +149,12 @@ def test_a_pass_says_in_its_headline_that_cases_are_probably_slower():
     assert wording.conclusion(comparison([judged("calm")])) == "Passed: 1 same of 1 case"
 
 
+def test_no_trailer_is_left_out_without_notice():
+    report = comparison([judged(f"op{number}", ratio=1.2) for number in range(11)], reads_acceptances=True)
+    assert format_comparison(report).count("Perf-Accept: ") == 11
+    assert "1 more line to accept cases did not fit" in report.to_markdown()
+
+
 def test_the_printed_trailer_accepts_the_failing_cases_once_it_has_a_reason():
     cases = [judged("op", {"n": 1, "kind": 'a "b"'}, 1.2), judged("op", {"n": 2}), judged("op2", status="failed")]
     (line,) = wording.acceptance_lines(comparison(cases, reads_acceptances=True))
