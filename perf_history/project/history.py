@@ -29,6 +29,7 @@ from perf_history.system.commits import starting_with
 from perf_history.system.errors import UserError, prefixed, suggestion
 from perf_history.system.git import Repository
 from perf_history.system.progress import LOG
+from perf_history.system.text import as_arguments
 
 # Samples are the bulk of a store, so only those of each machine's newest commits are read.
 _COMMITS_FOR_SPREAD = 8
@@ -62,6 +63,7 @@ def analyse(project: Workspace, more_columns: Sequence[str] = ()) -> Analysis:
         triage = _with_full_names(triage, timeline, repository)
     from_gates = gate_acceptances(repository, history, alerts) if repository else []
     alerts = with_acceptances(alerts, timeline, replace(triage, accepted=(*from_gates, *triage.accepted)), trailers)
+    alerts = [replace(alert, project_arguments=tuple(as_arguments(project.flags))) for alert in alerts]
 
     warnings = [problem for alert in alerts if alert.fails_check for problem in malformed.get(alert.span.last, [])]
     warnings += _idle_decisions(triage, history, project.triage_path)

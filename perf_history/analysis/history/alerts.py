@@ -34,6 +34,7 @@ class Alert:
     shares_its_commit: bool = False  # the setup and the code changed there, and each has its alert
     earlier_ids: tuple[str, ...] = ()
     first_id: str = ""  # for whoever must announce an alert only once
+    project_arguments: tuple[str, ...] = ()  # with which a printed command opens the project that it was found in
 
     @property
     def id(self) -> str:

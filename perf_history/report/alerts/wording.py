@@ -62,9 +62,11 @@ def bisect_command(alert: Alert) -> str | None:
     if alert.commit_count <= 1 or alert.gradual or alert.verified is False or not is_in_the_code:
         return None
     selection = expression_for(alert.cases[0].case)
-    return shlex.join(
-        ["perf-history", "bisect", short(alert.previous_commit, 12), short(alert.commit, 12), "-K", selection]
-    )
+    return command_for(alert, "bisect", short(alert.previous_commit, 12), short(alert.commit, 12), "-K", selection)
+
+
+def command_for(alert: Alert, *words: str) -> str:
+    return shlex.join(["perf-history", *words, *alert.project_arguments])
 
 
 def acceptance_reasons(alert: Alert) -> list[str]:

@@ -1,7 +1,8 @@
 """The data of the list of alerts, and of each alert's page."""
 
-import shlex
+import functools
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from perf_history.analysis.history.alerts import Alert
 from perf_history.analysis.history.changes import Change
@@ -132,9 +133,9 @@ def _commands(alert: Alert, options: Sequence[str]) -> list[tuple[str, str, str]
     previous, commit = (short(name, 12) for name in (alert.previous_commit, alert.commit))
     selection = ["-K", expression_for(case.case)]
 
-    def command(*words: str) -> str:
-        return shlex.join(["perf-history", *words])
-
+    # The site's readers have their own clones, so the paths of the machine that built it would not help them.
+    alert = replace(alert, project_arguments=())
+    command = functools.partial(wording.command_for, alert)
     commands = []
     if alert.direction == "failed":
         again = command("run", commit, "--retry-failed", *selection)

@@ -95,7 +95,8 @@ def test_skipped_commits_give_a_range_and_a_bisect_that_narrows_it(repository):
     case = {"benchmark": "ops.Gate (fused)", "params": {"name": "it's"}}
     (alert,) = history.add([1.0] * 4 + [None] * 4 + [2.0] * 4, **case).alerts()
     assert place(alert) == f"in one of the 5 commits {history.commit(3)[:8]}..{history.commit(8)[:8]}"
-    *words, expression = shlex.split(bisect_command(alert))
+    *words, expression, flag, config = shlex.split(bisect_command(alert))
+    assert [flag, config] == ["--config", str(history.project.settings.path)]
     assert words == ["perf-history", "bisect", history.commit(3)[:12], history.commit(8)[:12], "-K"]
     assert alert.cases[0].case in Selection(expression)
     (narrowed,) = history.add([1.0, 2.0], first=5, origin="bisect", **case).alerts()
