@@ -45,12 +45,10 @@ def pooled(
 
 
 def _slower_pool(name: str, pairs: Sequence[Pair], alarm_tail: float) -> Pool | None:
-    # The rounds that most of them have: the later ones are those of a few suspects.
-    rounds = statistics.median_low(len(pair.base) for pair in pairs)
+    # Later rounds went to the cases that looked slower, and would bias the mean.
+    rounds = min(len(pair.base) for pair in pairs)
     means = [
-        statistics.fmean(
-            _sign(pair) * math.log(pair.head[index] / pair.base[index]) for pair in pairs if index < len(pair.base)
-        )
+        statistics.fmean(_sign(pair) * math.log(pair.head[index] / pair.base[index]) for pair in pairs)
         for index in range(rounds)
     ]
     estimate = Estimate(statistics.fmean(means), statistics.stdev(means) / math.sqrt(rounds), rounds - 1)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks import gate_simulation as simulation
-from perf_history.analysis.verdicts import ratio, sequential
+from perf_history.analysis.verdicts import pooling, ratio, sequential
 from perf_history.model.limits import Limits
 from tests.support.places import SHARED
 
@@ -177,6 +177,14 @@ def test_one_operators_undecided_cases_fail_together_among_others_that_are_not_s
     assert {name for name, _ in pools} == {"slow"}
     (pool,) = set(filter(None, pools.values()))
     assert (pool.name, pool.ratio) == ("slow", pytest.approx(1.44, rel=0.1))
+
+
+def test_the_rounds_that_only_suspects_got_are_no_evidence_against_the_pool():
+    shared = [1.3, 0.8, 1.2, 0.9]
+    heads = [shared, *([shared + [1.3] * 20] * 4)]
+    pairs = [ratio.Pair([1.0] * len(head), head, LIMITS) for head in heads]
+    undecided = {case: (pair, ratio.Judgement("undecided", 1.3, 0.9, 1.5, 4)) for case, pair in enumerate(pairs)}
+    assert pooling.pooled(undecided, lambda _: "op", 0.001) == {}
 
 
 def test_accepted_cases_are_no_evidence_against_the_others():
