@@ -1,8 +1,9 @@
 """What paired rounds made of a change in the history."""
 
 import json
+import math
 from dataclasses import asdict, dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 Finding = Literal["confirmed", "contradicted", "undecided"]
 
@@ -26,6 +27,8 @@ class Verification:
         try:
             known = json.loads(text)
             ratio = None if known["ratio"] is None else float(known["ratio"])
+            if known["finding"] not in get_args(Finding) or not (ratio is None or 0 < ratio < math.inf):
+                return None
             return cls(str(known["base"]), known["direction"], ratio, known["finding"], known.get("wider"))
         except (ValueError, TypeError, KeyError, RecursionError):
             return None

@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from perf_history.analysis.history.alerts import Alert
+from perf_history.analysis.history.intent import accepting
 from perf_history.analysis.history.series import History
 from perf_history.analysis.history.triage import Accepted, Direction
 from perf_history.analysis.verdicts.cases import CaseVerdict
@@ -25,8 +26,8 @@ from perf_history.system.git import Repository, run_git
 from perf_history.system.progress import LOG
 from perf_history.system.text import storable
 
-# Without context lines, a patch keeps its id when the lines around it change.
-_PATCH = ("-p", "-U0", "--full-index", "--no-renames", "--no-color", "--no-ext-diff", "--no-textconv")
+# One line of context tells the same edit in two places apart, and seldom changes in a rebase.
+_PATCH = ("-p", "-U1", "--full-index", "--no-renames", "--no-color", "--no-ext-diff", "--no-textconv")
 _PREFIXES = ("--src-prefix=a/", "--dst-prefix=b/")
 
 
@@ -97,10 +98,11 @@ def gate_acceptances(repository: Repository, history: History, alerts: Sequence[
         entries = history.timeline.entries[alert.span.previous + 1 : alert.span.last + 1]
         landed = _patch_ids(repository, [entry.hash for entry in entries if entry.in_git and cases]).values()
         accepted += [
-            Accepted(alert.previous_commit, alert.commit, alert.direction, reason, {case.key: ratio}, alert.is_of_setup)
+            entry
             for case in cases
             for patches, ratio, reason in stored[case.case, case.direction]
             if not patches.isdisjoint(landed)
+            for entry in accepting(alert, [(case, ratio)], reason, history.timeline)
         ]
     return accepted
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from perf_history.analysis.history.alerts import Alert
-from perf_history.analysis.history.triage import Accepted
+from perf_history.analysis.history.intent import accepting
 from perf_history.model.selection import Selection
 from perf_history.project import triage_file
 from perf_history.project.commits import full_name
@@ -42,14 +42,13 @@ def accept(
         position = position_of.get(full_name(before, position_of, project.repository_if_any()) or "")
         if position is None:
             raise UserError(f"--before: {before} is not a commit of this history.")
-        chosen += [alert for alert in found.alerts[::-1] if alert.state == "open" and alert.span.last < position]
+        older = [alert for alert in found.alerts[::-1] if alert.state == "open" and alert.span.last < position]
+        # A case that still fails is no old news, and is accepted only by its id.
+        chosen += [alert for alert in older if alert.direction != "failed"]
     lines, entries = [], []
     for alert in {alert.id: alert for alert in chosen}.values():
-        if ratios := {case.key: case.ratio for case in alert.cases if case.state != "accepted"}:
-            why = storable(reason.strip())
-            entries.append(
-                Accepted(alert.previous_commit, alert.commit, alert.direction, why, ratios, alert.is_of_setup)
-            )
+        if ratios := [(case, case.ratio) for case in alert.cases if case.state != "accepted"]:
+            entries += accepting(alert, ratios, storable(reason.strip()), found.history.timeline)
             lines.append(f"Accepted {alert.id} for {count(len(ratios), 'case')}.")
         else:
             lines.append(f"{alert.id} is already accepted: {alert.cases[0].accepted_because}")
@@ -57,7 +56,8 @@ def accept(
         triage_file.add_acceptance(project.triage_path, *entries)
         lines[-1] += f" Commit {project.triage_path}."
     return AcceptResult(
-        lines or [f"No alert is open before {before}."], ExitCode.INCOMPLETE if found.problems else ExitCode.OK
+        lines or [f"No alert is open before {before}, apart from any failures."],
+        ExitCode.INCOMPLETE if found.problems else ExitCode.OK,
     )
 
 

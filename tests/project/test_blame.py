@@ -1,6 +1,6 @@
 """An alert's commit, its ids, and the acceptances that reach it from elsewhere."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -12,7 +12,7 @@ from perf_history.model.selection import Selection
 from perf_history.project.gate_acceptances import remember_acceptances
 from perf_history.system.errors import UserError
 from perf_history.workflows.accept import accept
-from tests.support.history import BENCHMARK, MadeUpHistory
+from tests.support.history import BENCHMARK, START, MadeUpHistory
 
 SUITE = "class Gate:\n    params = [{}]\nclass Other:\n    params = [{}]\n"
 
@@ -58,6 +58,18 @@ def test_check_leaves_out_a_retired_machine_unless_it_is_named(history):
     assert history.api.alerts(check=True, machine="old").exit_code == 1
 
 
+def test_one_commit_after_a_quiet_month_retires_no_machine(history):
+    history.add([1.0] * 5 + [2.0] * 5, machine="behind").add([1.0] * 10)
+    history.add([1.0], first=10, commit_date=START + timedelta(days=45))
+    assert history.api.alerts(check=True).exit_code == 1
+
+
+def test_accepting_all_before_a_commit_leaves_a_failure_open(history):
+    history.add([1.0] * 6 + ["failed"] * 6)
+    accept(history.project, Selection(None), None, [], "old news", history.commit(11))
+    assert history.summary() == [(6, "failed", "open")]
+
+
 def test_what_a_gate_saw_fail_is_still_to_be_measured(repository):
     history = MadeUpHistory(repository.root, [repository.commit(str(number)) for number in range(3)])
     history.add([1.0]).add([1.0, "failed"], first=1, origin="gate")
@@ -88,3 +100,34 @@ def test_an_acceptance_in_a_pull_requests_text_follows_its_patch(repository, mer
         repository.git("merge", merge, "--no-commit", "change")
     history.commits += [repository.commit("Land", {} if merge else {"a.py": "6\n"}), *map(repository.commit, "AB")]
     assert history.add([1.0] * 3 + [slowdown] * 3).summary() == [(3, "slower", state)]
+
+
+def accept_in_text(history, change):
+    """The last commit, as a gate on the nightly machine does it."""
+    verdict = CaseVerdict(
+        case=CaseId(BENCHMARK, "{}"), verdict="accepted", reason="", unit="", base_value=1, head_value=1, change=change
+    )
+    base, head = map(history.project.repository().resolve, history.commits[-2:])
+    remember_acceptances(history.project, ("H100", "host"), base, head, "Perf-Accept: Gate -- intended", [verdict])
+
+
+def test_the_same_edit_in_another_place_is_not_accepted_too(repository):
+    source, history = "def f():\n    x = {}\n\ndef g():\n    x = {}\n", MadeUpHistory(repository.root, [])
+    for values in (1, 1), (2, 1), (2, 2):
+        history.commits.append(
+            repository.commit("Edit", {".gitignore": ".perf-history/", "a.py": source.format(*values)})
+        )
+        if values == (2, 1):
+            accept_in_text(history, Judgement("slower", 1.5, None, None, 4))
+        history.commits += map(repository.commit, "ABCD")
+    history.add([1.0] * 5 + [1.5] * 5 + [2.25] * 5)
+    assert history.summary() == [(5, "slower", "accepted"), (10, "slower", "open")]
+
+
+def test_an_accepted_removal_stays_at_its_commit(repository):
+    history = MadeUpHistory(repository.root, [])
+    history.commits += [repository.commit("Edit", {".gitignore": ".perf-history/", "a.py": name}) for name in "123"]
+    accept_in_text(history, None)
+    history.commits.append(repository.commit("Innocent"))
+    history.add([1.0] * 2, full_suite=True).add([1.0] * 4, benchmark="Other", full_suite=True)
+    assert history.summary() == [(2, "missing", "accepted")]

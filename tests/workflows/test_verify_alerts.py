@@ -67,3 +67,23 @@ def test_an_upgrade_is_measured_with_no_new_commit_and_is_not_dismissed(runner):
     assert (result.commits, result.new_alerts[0].cause) == (runner.commits[-1:], "toolchain")
     assert checked(runner) == ([("slower", "open", None)], 1)
     assert runner.night(0).commits == []
+
+
+def test_a_dismissed_level_that_the_code_has_taken_over_opens_again(runner):
+    runner.night(6)
+    runner.machine = lambda case: 1.2
+    runner.night(3)
+    runner.machine, runner.code = lambda case: 1, lambda case, number: 1.2 if number >= 9 else 1
+    assert checked(runner) == ([("slower", "dismissed", False)], 0)
+    runner.night(6)
+    assert checked(runner) == ([("slower", "open", True)], 1)
+
+
+@pytest.mark.parametrize("code", [0.97, 1.33])
+def test_an_upgrade_beside_a_backlog_is_neither_the_machine_nor_the_code(runner, code):
+    runner.night(8)
+    runner.compiler, runner.code = 2, lambda case, number: code if number >= 8 else 1
+    runner.night(5)
+    alerts = Project(runner.folder / "asv.conf.json").alerts().alerts
+    found = {alert.cause: alert.ratio for alert in alerts if alert.fails_check}
+    assert found == pytest.approx({"toolchain": 2} | ({"unknown": code} if code > 1 else {}), rel=0.02)

@@ -18,6 +18,7 @@ from perf_history.system.commits import short
 _MOST_CASES = 32
 # Each on another run of the command.
 _MOST_TRIES = 3
+_FIRST_RECHECK_COMMITS = 8
 
 # Measures these cases at the two ends of a span, in turns.
 Judge = Callable[[Span, Sequence[CaseId]], Mapping[CaseId, CaseVerdict]]
@@ -36,20 +37,18 @@ class Check:
         So it is contradicted only if the first and the last commit of its two levels do not show it either.
         """
         found = _findings(judge, self.span, self.cases)
-        doubted = [case for case in self.cases if found[case.case] == "contradicted" and case.direction == "slower"]
+        first_time = [case for case in self.cases if case.span == self.span]
+        doubted = [case for case in first_time if found[case.case] == "contradicted" and case.direction == "slower"]
         wide = _surroundings(doubted) if doubted else self.span
         again = _findings(judge, wide, doubted) if wide != self.span else {}
-        wider = "..".join(short(timeline.entries[position].hash, 12) for position in (wide.previous, wide.last))
-        return {
-            case.case: Verification(
-                timeline.entries[self.span.previous].hash,
-                case.direction,
-                case.ratio,
-                again.get(case.case, found[case.case]),
-                wider if again.get(case.case) == "confirmed" else None,
-            )
-            for case in self.cases
-        }
+
+        def verification(case: Change) -> Verification:
+            finding, span = (again[case.case], wide) if case.case in again else (found[case.case], self.span)
+            ends = (short(timeline.entries[position].hash, 12) for position in (span.previous, span.last))
+            wider = "..".join(ends) if finding == "confirmed" and span != case.span else None
+            return Verification(timeline.entries[self.span.previous].hash, case.direction, case.ratio, finding, wider)
+
+        return {case.case: verification(case) for case in self.cases}
 
 
 def due_checks(alerts: Sequence[Alert], is_ours: Callable[[Change], bool]) -> list[Check]:
@@ -68,6 +67,8 @@ def due_checks(alerts: Sequence[Alert], is_ours: Callable[[Change], bool]) -> li
             may_close = case.direction == "faster" and closed.get(case.key, math.inf) < case.span.last
             if (case.state == "open" or (case.state == "recovered" and may_close)) and _can_be_checked(case):
                 by_span[case.span].append(case)
+            elif _has_outlasted_its_check(case):
+                by_span[Span(case.span.previous, case.lasts_until)].append(case)
         for rank, check in enumerate(_in_batches(by_span)):
             ranked.append((alert.direction == "faster", rank, -check.span.last, check))
     return [check for *_, check in sorted(ranked, key=lambda entry: entry[:3])]
@@ -77,6 +78,13 @@ def _can_be_checked(case: Change) -> bool:
     """Both sides of paired rounds have one setup, so they say nothing of a change of setup."""
     is_unsettled = case.verified is None and len(case.verifications) < _MOST_TRIES
     return is_unsettled and case.direction in ("slower", "faster") and case.cause not in OF_THE_SETUP
+
+
+def _has_outlasted_its_check(case: Change) -> bool:
+    """The code may have become slower just as the machine recovered. So it is checked whenever its length doubles."""
+    length, checked = (position - case.span.previous for position in (case.lasts_until, case.checked_until))
+    is_dismissed = (case.direction, case.state) == ("slower", "dismissed")
+    return is_dismissed and length >= max(2 * checked, _FIRST_RECHECK_COMMITS)
 
 
 def _in_batches(by_span: Mapping[Span, Sequence[Change]]) -> Iterator[Check]:

@@ -12,6 +12,20 @@ from perf_history.model.acceptance import Acceptance
 from perf_history.model.case import SeriesKey
 
 
+def accepting(
+    alert: Alert, ratios: Iterable[tuple[Change, float | None]], reason: str, timeline: Timeline
+) -> list[Accepted]:
+    """A change of setup is named by the commit that was measured twice, since its alert moves on to the next one."""
+    by_commit: dict[int | None, dict[SeriesKey, float | None]] = defaultdict(dict)
+    for case, ratio in ratios:
+        by_commit[case.remeasured][case.key] = ratio
+    entries = []
+    for twice, own in by_commit.items():
+        previous, last = (alert.previous_commit, alert.commit) if twice is None else [timeline.entries[twice].hash] * 2
+        entries.append(Accepted(previous, last, alert.direction, reason, own, of_setup=twice is not None))
+    return entries
+
+
 def with_acceptances(
     alerts: Iterable[Alert], timeline: Timeline, triage: Triage, trailers: Mapping[int, Sequence[Acceptance]]
 ) -> list[Alert]:
@@ -49,8 +63,8 @@ def with_acceptances(
 
 def _is_about(accepted: Accepted, span: Span, alert: Alert, case: Change) -> bool:
     """Accepting what the setup did never accepts what the code did at the same commit, nor the other way round."""
+    if accepted.of_setup:
+        return span.last == case.remeasured
     # An edit of the suite was shown, and so perhaps accepted, at the first commit that was measured with it.
     overlaps = span.overlaps(alert.span) or span.overlaps(case.span)
-    if accepted.of_setup:
-        return alert.is_of_setup and (overlaps or span.last == case.remeasured)
     return overlaps and not (alert.is_of_setup and alert.shares_its_commit)

@@ -60,7 +60,11 @@ class _Describer:
             moves = self._with_loss(moves, loss)
         edges = [0, *(move.step.index for move in moves), len(joined.ok)]
         return [
-            replace(move.change, surroundings=self._surroundings(start, move.step, stop))
+            replace(
+                move.change,
+                surroundings=self._surroundings(start, move.step, stop),
+                lasts_until=int(joined.trace.positions[stop - 1]),
+            )
             for start, move, stop in zip(edges, moves, edges[2:], strict=False)
         ]
 
@@ -70,11 +74,20 @@ class _Describer:
 
     def _with_loss(self, moves: Sequence[Move], loss: Step) -> list[Move]:
         """A slowdown that was found at the same place, but taken for less or for mended, gives way to it."""
+        # The loss bears out a doubtful upgrade. Taken for the code's, it would be contradicted by paired rounds.
+        if upgrades := [
+            move
+            for move in moves
+            if move.is_seam
+            and (move.change.direction, move.change.state) == ("slower", "unconfirmed")
+            and move.step.index >= loss.earliest
+        ]:
+            return [Move(one.step, replace(one.change, state="open")) if one in upgrades else one for one in moves]
         kept = []
         for move in moves:
             step, change = move.step, move.change
             is_here = step.index == loss.index or (not loss.gradual and step.earliest <= loss.index <= step.latest)
-            if not is_here or change.direction != "slower" or (move.is_seam and change.state != "unconfirmed"):
+            if not is_here or change.direction != "slower" or move.is_seam:
                 kept.append(move)
             elif change.state in ("open", "dismissed") and not step.borrowed:
                 loss = replace(step, before=step.before - loss.shift)

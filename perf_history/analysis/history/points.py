@@ -130,15 +130,18 @@ def points_from(rows: pd.DataFrame, counts: Mask, series_of: Indices, position: 
         replaced = disturbed & np.isin(group, group[ok & ~disturbed])
         ok &= ~replaced
         runs = runs - np.bincount(group[replaced], minlength=len(runs))
-        newest = agrees("method", agrees("toolchain", ok))
-        counts[repeated] = newest | (current & ~np.isin(group, group[ok]))
+        # A success under the old toolchain does not stand in for a failure under the new one.
+        tried = agrees("method", agrees("toolchain", ok | (current & ~disturbed)))
+        newest = tried & ok
+        has_ok, has_value = (np.isin(group, group[among]) for among in (ok, newest))
+        counts[repeated] = np.where(has_value, newest, np.where(has_ok, tried, current))
         by_point = pd.Series(values[repeated]).where(newest).groupby(group)
         several = np.unique(group)
         middles["value"][several] = by_point.median()
         middles["low"][several] = by_point.quantile(0.5, interpolation="lower")
         middles["high"][several] = by_point.quantile(0.5, interpolation="higher")
 
-        superseded = is_ok[repeated] & ~newest & ~disturbed & np.isin(group, group[newest])
+        superseded = is_ok[repeated] & ~newest & ~disturbed & has_value
         if superseded.any():
             chosen = np.flatnonzero((superseded | newest) & np.isin(group, group[superseded]))
             setups, numbers = setups_of(rows), order[repeated][chosen]

@@ -1,7 +1,7 @@
 """Says what is no longer measured."""
 
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import timedelta
 from itertools import groupby
 
 import numpy as np
@@ -25,10 +25,15 @@ def retired_series(history: History) -> set[SeriesKey]:
 
 
 def retired_machines(history: History, series: Iterable[Series]) -> set[tuple[str, str]]:
-    """Each machine and environment of `series` whose newest commit is much older than another's."""
-    dates: dict[tuple[str, str], datetime] = {}
+    """Each machine and environment of `series` that has long missed a commit, while another has measured on."""
+    newest: dict[tuple[str, str], int] = {}
     for one in series:
-        if date := history.timeline.entries[history.points.position[one.points.stop - 1]].date:
-            track = one.key.machine, one.key.env
-            dates[track] = max(date, dates.get(track, date))
-    return {track for track, date in dates.items() if max(dates.values()) - date > _MACHINE_RETIRED_AFTER}
+        track, position = (one.key.machine, one.key.env), int(history.points.position[one.points.stop - 1])
+        newest[track] = max(position, newest.get(track, position))
+    entries, last = history.timeline.entries, max(newest.values(), default=0)
+
+    def is_retired(position: int) -> bool:
+        missed, now = entries[position + 1].date, entries[last].date
+        return missed is not None and now is not None and now - missed > _MACHINE_RETIRED_AFTER
+
+    return {track for track, position in newest.items() if position < last and is_retired(position)}

@@ -15,6 +15,7 @@ from perf_history.analysis.history.points import (
     Mask,
     Points,
     Reading,
+    are_notes,
     codes_of,
     edges_of,
     meaningless,
@@ -134,7 +135,8 @@ def build_history(stored: pd.DataFrame, timeline: Timeline, triage: Triage, rule
 
     is_included = ~triage.excluded(rows)
     counts = (position >= 0) & ~only_for_a_gate(rows, series_of) & ~meaningless(rows) & is_included
-    left_out = pd.Series(position[~counts]).groupby(series_of[~counts]).unique().to_dict()
+    is_left_out = ~counts & ~are_notes(rows)
+    left_out = pd.Series(position[is_left_out]).groupby(series_of[is_left_out]).unique().to_dict()
 
     counted, points = points_from(rows, counts, series_of, position)
 

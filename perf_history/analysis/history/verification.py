@@ -26,17 +26,18 @@ class Verifications:
 
     def applied_to(self, change: Change, after: Reading) -> Change:
         """Only rounds under the change's own setup can contradict it, and only at the size that it had then."""
-        findings = []
+        findings, checked_until = [], 0
         for span, found, row in self._stored.get(change.key, ()):
             if not span.holds(change.span) or found.direction != change.direction:
                 continue
+            checked_until = max(checked_until, span.last)
             if found.finding == "contradicted" and not same_setup(tuple(self._history.setups[row]), after.setup):
                 findings.append(replace(found, finding="undecided"))
             elif found.finding != "contradicted" or not change.has_outgrown(found.ratio):
                 findings.append(found)
         if not findings:
             return change
-        change = replace(change, verifications=tuple(findings))
+        change = replace(change, verifications=tuple(findings), checked_until=checked_until)
         if change.verified is None:
             return change
         return replace(change, state="open" if change.verified else "dismissed")

@@ -60,3 +60,20 @@ def test_a_gates_row_from_another_suite_counts_nowhere_beside_the_commits_own_ru
     history.add([1e-3] * 3, benchmark_version="1").add([5e-3], first=2, origin="gate", benchmark_version="2")
     (case,) = history.api.compare(history.commit(1), history.commit(2)).cases
     assert case.head_value == history.api.history()["value"].iloc[-1] == 1e-3
+
+
+@pytest.mark.parametrize("status", ["failed", "wrong"])
+def test_a_case_that_breaks_under_a_new_toolchain_alerts_with_no_new_commit(history, status):
+    history.add(noisy([1] * 8), toolchain=OLD).add([status], first=7, toolchain=NEW)
+    assert [(alert.direction, alert.state, alert.cause) for alert in history.alerts()] == [
+        ("failed", "open", "toolchain")
+    ]
+    assert history.api.compare(history.commit(6), history.commit(7)).exit_code == 3
+
+
+def test_accepting_one_upgrade_does_not_accept_the_next(history):
+    (first,) = upgraded(history, 1.5, [1.5]).alerts()
+    accept(history.project, Selection(None), None, [first.id], "the compiler's fault")
+    for _ in range(2):
+        history.add(noisy([2.25] * 3, 0.002), first=12, toolchain=json.dumps({"g++": "14"}))
+    assert sorted(history.summary()) == [(12, "slower", "accepted"), (13, "slower", "open")]
