@@ -35,4 +35,4 @@ def test_the_timer(tmp_path, monkeypatch):
     # The card has no fp64, so oracles and their comparison must leave it.
     assert read["double_on_the_card"] == "torch.float32"
     assert read["oracles"] == [True] * 11
-    assert "output 0 is off" in read["off_by_one"]
+    assert "is 16777216, expected 16777217" in read["off_by_one"]
