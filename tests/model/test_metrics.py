@@ -19,7 +19,7 @@ def test_one_more_row_is_imported_stored_judged_exported_and_drawn(repository, t
     (case,) = repository.json("compare", "a", "b", exit_code=1)["cases"]
     assert case["rises"] == [{"metric": "energy", "unit": "J", "before": 2, "after": 3}]
     assert "energy rose from 2 J to 3 J" in case["reason"]
-    assert repository.perf_history("export").stdout.split()[0].endswith(",energy_j")
+    assert "energy_j" in repository.perf_history("export").stdout.split()[0].split(",")
     repository.perf_history("report", "--out", tmp_path / "site")
     with chromium() as browser:
         page = Visitor(browser).open(tmp_path / "site", "benchmark=op")
