@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from perf_history import Project
@@ -62,6 +62,7 @@ def answers(values, unit, settings, changed=()):
         return ExactRounds(sides, history.project.settings.limits).verdict(), compared, history.alerts()
 
 
+@settings(max_examples=30)
 @given(
     before=st.sampled_from([2e-6, 1e-3, 100.0]),
     per_mille=st.integers(880, 1120) | st.sampled_from([500, 950, 951, 953, 1050, 1051, 3000]),

@@ -32,7 +32,7 @@ def backward_of_zeros(hidden, num_tokens=1):
 @grid(
     "hidden, cores",
     core=[(7168, 56)],
-    default=zip(HIDDEN_SIZES, [72, 64, 56, 72, 64, 56], strict=True),
+    default=[(2560, 64), (4096, 72)],
     full=product(HIDDEN_SIZES, CORE_COUNTS),
 )
 @expect_hardware_loops()
@@ -44,7 +44,7 @@ def test_tracked_hidden_sizes(emulated, hidden, cores):
     check_weight_operators(inputs, 30)
 
 
-@grid("hidden, cores", core=[(HIDDEN, 1)], default=[(6208, 3)], full=[(1088, 1), (4160, 2), (8192, 5)])
+@grid("hidden, cores", core=[(HIDDEN, 1)], full=[(6208, 3), (1088, 1), (4160, 2), (8192, 5)])
 def test_long_runs_on_few_cores(emulated, hidden, cores):
     """Every ring wraps around, the saved scalars come and go in several sets, and the last tile is short."""
     inputs = random_inputs(53, hidden)

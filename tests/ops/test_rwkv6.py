@@ -51,9 +51,9 @@ def test_the_oracles_gradients_by_pieces_equal_those_of_the_whole():
 @grid(
     "dtype, head_size",
     core=[(BF16, 64), (FP32, 64)],
-    default=[(FP16, 32), (BF16, 128)],
+    default=[(FP16, 32)],
     # A pair takes 30 s to compile for CUDA.
-    full=[(FP32, 32), (FP32, 128), (FP16, 64), (FP16, 128), (BF16, 32)],
+    full=[(FP32, 32), (FP32, 128), (FP16, 64), (FP16, 128), (BF16, 32), (BF16, 128)],
 )
 def test_every_type_and_head_size_at_ragged_lengths(device, dtype, head_size):
     for length in RAGGED_LENGTHS:
