@@ -1,50 +1,34 @@
 """The commands that read the history: `alerts`, `accept` and `report`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from perf_history.cli import output
-from perf_history.cli.options import (
-    Config,
-    Json,
-    Machine,
-    Markdown,
-    MinDelta,
-    Select,
-    StoreFolder,
-    Threshold,
-    call_project,
-)
+from perf_history.cli.options import LIMITS, PLACES, call_project, open_workspace, taking
 from perf_history.model.selection import Selection
-from perf_history.settings import Options
 from perf_history.system.text import printable
 
 app = typer.Typer()
 
 
 @app.command()
+@taking(*LIMITS, *PLACES, "machine", "as_json", "markdown")
 def alerts(
-    config: Config = None,
-    store: StoreFolder = None,
-    machine: Machine = None,
-    select: Select = None,
-    threshold: Threshold = None,
-    min_delta_us: MinDelta = None,
-    as_json: Json = False,
-    markdown: Markdown = None,
     check: Annotated[bool, typer.Option("--check", help="Exit 1 on an open alert that is not 'faster'.")] = False,
     every_case: Annotated[bool, typer.Option("--all", help="Show every case, and settled alerts too.")] = False,
+    **shared: Any,
 ) -> None:
     """List the changes in the history, one alert per commit range and direction."""
     result = call_project("alerts", locals())
-    if not as_json:
+    if not shared["as_json"]:
         output.print_alerts([alert for alert in result.alerts if every_case or alert.is_active], every_case)
-    output.finish(result, as_json, result.overview(every_case), markdown=markdown)
+    output.finish(result, shared, result.overview(every_case))
 
 
 @app.command()
+@taking(*LIMITS, *PLACES, "machine")
 def accept(
     reason: Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why the change is intended.")],
     alert_ids: Annotated[
@@ -53,37 +37,25 @@ def accept(
     before: Annotated[
         str | None, typer.Option("--before", metavar="COMMIT", help="Accept every open alert before this commit.")
     ] = None,
-    config: Config = None,
-    store: StoreFolder = None,
-    machine: Machine = None,
-    select: Select = None,
-    threshold: Threshold = None,
-    min_delta_us: MinDelta = None,
+    **shared: Any,
 ) -> None:
     """Record in perf-triage.toml that an alert's change is intended."""
-    from perf_history.project.workspace import Workspace
     from perf_history.workflows.accept import accept
 
-    project = Workspace.open(config, store).with_options(
-        Options.checked(threshold=threshold, min_delta_us=min_delta_us)
+    result = accept(
+        open_workspace(shared), Selection(shared["select"]), shared["machine"], alert_ids or [], reason, before
     )
-    result = accept(project, Selection(select), machine, alert_ids or [], reason, before)
     print("\n".join(map(printable, result.lines)))
     raise typer.Exit(result.exit_code)
 
 
 @app.command()
+@taking(*LIMITS, *PLACES, "machine", "as_json")
 def report(
     out: Annotated[
         Path | None, typer.Option("--out", metavar="DIR", help="Default: .perf-history/site beside the configuration.")
     ] = None,
-    config: Config = None,
-    store: StoreFolder = None,
-    machine: Machine = None,
-    select: Select = None,
-    threshold: Threshold = None,
-    min_delta_us: MinDelta = None,
-    as_json: Json = False,
+    **shared: Any,
 ) -> None:
     """Build the site of trends and alerts, and print the path of its index.html."""
-    output.finish(call_project("report", locals()), as_json)
+    output.finish(call_project("report", locals()), shared)

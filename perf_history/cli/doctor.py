@@ -1,10 +1,10 @@
 """`doctor`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from perf_history.cli import options
+from perf_history.cli.options import PLACES, taking
 from perf_history.cli.output import print_json, showing_progress
 from perf_history.model.selection import Selection
 
@@ -12,24 +12,22 @@ app = typer.Typer()
 
 
 @app.command()
+@taking(*PLACES, "device", "machine", "as_json")
 def doctor(
     select: Annotated[
         str | None, typer.Option("-K", metavar="EXPR", help="Try all these cases. Default: the suite's first.")
     ] = None,
     no_timing: Annotated[bool, typer.Option("--no-timing", help="Run nothing on the device.")] = False,
-    config: options.Config = None,
-    store: options.StoreFolder = None,
-    device: options.DeviceKind = None,
-    machine: options.Machine = None,
-    as_json: options.Json = False,
+    **shared: Any,
 ) -> None:
     """Check this machine, the project and its store, and say what to mend."""
     from perf_history.report.doctor import checks_json, format_check, format_summary
     from perf_history.workflows.doctor import DoctorRequest, examine, exit_code
 
-    checks = []
+    checks, as_json = [], shared.pop("as_json")
     with showing_progress() as progress:
-        for check in examine(DoctorRequest(config, store, device, machine, Selection(select), not no_timing, progress)):
+        request = DoctorRequest(**shared, selection=Selection(select), times=not no_timing, progress=progress)
+        for check in examine(request):
             checks.append(check)
             if not as_json:
                 print(format_check(check), flush=True)

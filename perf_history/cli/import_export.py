@@ -3,11 +3,11 @@
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from perf_history.cli.options import Config, Encoding, Json, Machine, Select, StoreFolder
+from perf_history.cli.options import PLACES, open_workspace, taking
 from perf_history.cli.output import note, print_json
 from perf_history.model.selection import Selection
 from perf_history.system.errors import ExitCode, UserError
@@ -17,6 +17,7 @@ app = typer.Typer()
 
 
 @app.command("import")
+@taking("select", "encoding", *PLACES, "as_json")
 def import_(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Result files, or folders of them.")],
     commit: Annotated[
@@ -25,21 +26,19 @@ def import_(
     machine: Annotated[
         str | None, typer.Option("--machine", metavar="NAME", help="The machine, for files that do not name one.")
     ] = None,
-    select: Select = None,
-    encoding: Encoding = None,
-    config: Config = None,
-    store: StoreFolder = None,
-    as_json: Json = False,
+    **shared: Any,
 ) -> None:
     """Add results from asv, JSONL, pytest-benchmark, Google Benchmark, nvbench or CSV to the store."""
-    from perf_history.project.workspace import Workspace
     from perf_history.workflows.import_ import import_paths
 
-    result = import_paths(Workspace.open(config, store), paths, commit, machine, Selection(select), encoding)
-    _finish([*result.notes, *result.problems], asdict(result) if as_json else str(result), bool(result.problems))
+    result = import_paths(
+        open_workspace(shared), paths, commit, machine, Selection(shared["select"]), shared["encoding"]
+    )
+    _finish(result, shared, str(result))
 
 
 @app.command()
+@taking("machine", "select", *PLACES, "as_json")
 def export(
     format_name: Annotated[
         str | None,
@@ -51,58 +50,44 @@ def export(
     commits: Annotated[
         list[str] | None, typer.Option("--commit", metavar="REV", help="Only this commit. May be repeated.")
     ] = None,
-    machine: Machine = None,
-    select: Select = None,
-    config: Config = None,
-    store: StoreFolder = None,
-    as_json: Json = False,
+    **shared: Any,
 ) -> None:
     """Write stored results as CSV, TileKernels-style JSONL or an asv results folder."""
-    from perf_history.project.workspace import Workspace
     from perf_history.workflows.export import export_rows
 
     out = None if out == Path("-") else out
-    if as_json and out is None:
+    if shared["as_json"] and out is None:
         raise UserError("--json prints a summary where the export would go. Give --out too, or use --format jsonl.")
-    result = export_rows(
-        Workspace.open(config, store),
-        format_name,
-        out,
-        commits or [],
-        machine,
-        Selection(select),
-        None if out else sys.stdout.buffer,
-    )
+    selection, stream = Selection(shared["select"]), None if out else sys.stdout.buffer
+    result = export_rows(open_workspace(shared), format_name, out, commits or [], shared["machine"], selection, stream)
     summary = f"Exported {count(result.rows_written, 'row')} to {out}."
     if result.rows_written < result.rows_selected:
         summary += f" {result.rows_selected:,} were selected; asv holds one per case and commit."
-    _finish(result.problems, asdict(result) if as_json else summary if out else None, bool(result.problems))
+    _finish(result, shared, summary if out else None)
 
 
 @app.command()
+@taking(*PLACES, "as_json")
 def sync(
     remote: Annotated[str, typer.Argument(metavar="REMOTE", help="A git remote's name, a URL or a repository's path.")],
     branch: Annotated[
         str, typer.Option("--branch", metavar="NAME", help="The branch that holds the store.")
     ] = "perf-history-data",
     fetch_only: Annotated[bool, typer.Option("--fetch-only", help="Push nothing; needs no write access.")] = False,
-    config: Config = None,
-    store: StoreFolder = None,
-    as_json: Json = False,
+    **shared: Any,
 ) -> None:
     """Share the store through a git branch: fetch the files that it lacks, and push those that the branch lacks."""
-    from perf_history.project.workspace import Workspace
     from perf_history.workflows.sync import summary, sync_store
 
-    result = sync_store(Workspace.open(config, store), remote, branch, fetch_only=fetch_only)
-    _finish([*result.notes, *result.problems], asdict(result) if as_json else summary(result), bool(result.problems))
+    result = sync_store(open_workspace(shared), remote, branch, fetch_only=fetch_only)
+    _finish(result, shared, summary(result))
 
 
-def _finish(messages: list[str], output: dict[str, object] | str | None, incomplete: bool) -> None:
-    for message in messages:
+def _finish(result: Any, shared: dict[str, Any], summary: str | None) -> None:
+    for message in (*getattr(result, "notes", ()), *result.problems):
         note(message)
-    if isinstance(output, dict):
-        print_json(output)
-    elif output:
-        print(printable(output))
-    raise typer.Exit(ExitCode.INCOMPLETE if incomplete else ExitCode.OK)
+    if shared["as_json"]:
+        print_json(asdict(result))
+    elif summary:
+        print(printable(summary))
+    raise typer.Exit(ExitCode.INCOMPLETE if result.problems else ExitCode.OK)

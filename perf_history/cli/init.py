@@ -3,11 +3,11 @@
 import shlex
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from perf_history.cli.options import Json
+from perf_history.cli.options import taking
 from perf_history.cli.output import note, print_json
 from perf_history.settings import nearest_config
 from perf_history.system.text import printable
@@ -16,6 +16,7 @@ app = typer.Typer()
 
 
 @app.command()
+@taking("as_json")
 def init(
     config: Annotated[
         Path | None, typer.Option("--config", metavar="FILE", help="asv's configuration file, to use or to create.")
@@ -27,13 +28,13 @@ def init(
         ),
     ] = None,
     no_workflows: Annotated[bool, typer.Option("--no-workflows", help="Write nothing under .github.")] = False,
-    as_json: Json = False,
+    **shared: Any,
 ) -> None:
     """Set up this project: a configuration, an example kernel suite and GitHub workflows. Overwrites nothing."""
     from perf_history.workflows.init import start_project
 
     result = start_project(config, source, workflows=not no_workflows)
-    if as_json:
+    if shared["as_json"]:
         print_json(asdict(result))
     else:
         for line in [*(f"created  {path}" for path in result.created), *(f"kept     {path}" for path in result.kept)]:

@@ -1,65 +1,68 @@
 """Options that several commands share."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Option
 
 import perf_history
 from perf_history.cli.output import showing_progress
+from perf_history.model.metrics import METRIC_NAMES
 from perf_history.system.errors import UserError
 
-_NO_KEYWORDS = ("config", "store", "as_json", "every_case", "markdown", "junit")
+Command = Callable[..., None]
 
-Config = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="asv's configuration file.")]
-StoreFolder = Annotated[Path | None, typer.Option("--store", metavar="DIR", help="The store's folder.")]
-Machine = Annotated[str | None, typer.Option("--machine", metavar="NAME", help="The machine's name in the store.")]
-DeviceKind = Annotated[
-    str | None,
-    typer.Option("--device", metavar="cpu|cuda|npu", help="What to time. Default: a card if there is one, else cpu."),
-]
-MostCards = Annotated[
-    int | None,
-    typer.Option(
-        "--cards",
-        metavar="N",
-        help="Use only the first N visible cards. Default: all. A benchmark that spans cards needs 1, "
-        "which hides none from it.",
-    ),
-]
-Wait = Annotated[
-    float | None,
-    typer.Option(
-        "--wait",
-        metavar="SECONDS",
-        help="The longest wait for a busy or throttling card. Default: 120.",
-    ),
-]
-Select = Annotated[
-    str | None,
-    typer.Option("-K", metavar="EXPR", help="Select cases, as in 'gate_fwd and hidden=4096 and not num_tokens=512'."),
-]
-Threshold = Annotated[
-    str | None,
-    typer.Option("--threshold", metavar="0.05|5%", help="The smallest change that counts."),
-]
-MinDelta = Annotated[
-    float | None,
-    typer.Option("--min-delta-us", help="The smallest change in a time that counts."),
-]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-Markdown = Annotated[Path | None, typer.Option("--markdown", metavar="FILE", help="Also write a Markdown report.")]
-Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show what the benchmarks print, on stderr.")]
+PLACES = ("config", "store")
+LIMITS = ("select", "threshold", "min_delta_us")
+MEASURING = ("device", "machine", "cards", "wait", "verbose")
+VERDICTS = ("strict", "fail_on", "every_case", "markdown", "junit")
+_NO_KEYWORDS = ("shared", *PLACES, "as_json", "every_case", "markdown", "junit")
+
+_SELECT_HELP = "Select cases, as in 'gate_fwd and hidden=4096 and not num_tokens=512'."
+_CARDS_HELP = (
+    "Use only the first N visible cards. Default: all. A benchmark that spans cards needs 1, which hides none from it."
+)
+_SHARED: dict[str, tuple[Any, Any]] = {
+    "config": (Path, Option(metavar="FILE", help="asv's configuration file.")),
+    "store": (Path, Option(metavar="DIR", help="The store's folder.")),
+    "select": (str, Option("-K", metavar="EXPR", help=_SELECT_HELP)),
+    "threshold": (str, Option("--threshold", metavar="0.05|5%", help="The smallest change that counts.")),
+    "min_delta_us": (float, Option(help="The smallest change in a time that counts.")),
+    "budget": (float, Option(metavar="SECONDS", help="Time for rounds after the fourth.")),
+    "device": (str, Option(metavar="cpu|cuda|npu", help="What to time. Default: a card if there is one, else cpu.")),
+    "machine": (str, Option(metavar="NAME", help="The machine's name in the store.")),
+    "cards": (int, Option(metavar="N", help=_CARDS_HELP)),
+    "wait": (float, Option(metavar="SECONDS", help="The longest wait for a busy or throttling card. Default: 120.")),
+    "verbose": (bool, Option("--verbose", "-v", help="Show what the benchmarks print, on stderr.")),
+    "strict": (bool, Option("--strict", help="Fail on undecided cases too.")),
+    "fail_on": (list[str], Option(metavar="|".join(METRIC_NAMES), help="Also fail on a clear rise in this.")),
+    "every_case": (bool, Option("--all", help="List unchanged cases too.")),
+    "markdown": (Path, Option(metavar="FILE", help="Also write a Markdown report.")),
+    "junit": (Path, Option(metavar="FILE", help="Also write a JUnit report.")),
+    "encoding": (str, Option(metavar="NAME", help="That of the files, such as gbk. Default: a guess.")),
+    "as_json": (bool, Option("--json", help="Print one JSON document.")),
+}
 
 
-Encoding = Annotated[
-    str | None, typer.Option("--encoding", metavar="NAME", help="That of the files, such as gbk. Default: a guess.")
-]
+def taking(*names: str) -> Callable[[Command], Command]:
+    """Adds shared options after a command's own. They arrive in its `**shared`."""
+
+    def add(command: Any) -> Any:
+        *own, _ = inspect.signature(command).parameters.values()
+        for name, (kind, option) in zip(names, map(_SHARED.__getitem__, names), strict=True):
+            declared = {"annotation": Annotated[kind, option], "default": False if kind is bool else None}
+            own.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, **declared))
+        command.__signature__ = inspect.Signature(own)
+        return command
+
+    return add
 
 
-def call_project(method: str, given: Mapping[str, Any]) -> Any:
+def call_project(method: str, parameters: Mapping[str, Any]) -> Any:
     """Apart from those that shape the output, the parameters of a command are the keywords of its method."""
+    given = {**parameters, **parameters["shared"]}
     keywords = {name: value for name, value in given.items() if name not in _NO_KEYWORDS and value is not None}
     # Before minutes of measuring, not after.
     for path in filter(None, map(given.get, ("markdown", "junit"))):
@@ -69,3 +72,10 @@ def call_project(method: str, given: Mapping[str, Any]) -> Any:
     function = getattr(perf_history.Project(given["config"], given.get("store")), method)
     with showing_progress() as progress:
         return function(**keywords, **({"progress": progress} if "verbose" in given else {}))
+
+
+def open_workspace(shared: Mapping[str, Any]) -> Any:
+    from perf_history.project.workspace import Workspace
+    from perf_history.settings import Options
+
+    return Workspace.open(shared["config"], shared["store"]).with_options(Options.checked(**shared))

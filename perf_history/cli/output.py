@@ -3,9 +3,8 @@
 import json
 import logging
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import rich.progress
@@ -32,14 +31,14 @@ def print_json(document: Any) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
 
 
-def finish(result: "Result", as_json: bool, text: str | None = None, **reports: Path | None) -> NoReturn:
+def finish(result: "Result", shared: Mapping[str, Any], text: str | None = None) -> NoReturn:
     """`text` replaces the result's own. The files come last: one that cannot be written must not cost the answer."""
-    if as_json:
+    if shared["as_json"]:
         print_json(result.to_dict())
     elif text := text or str(result):
         print(text)
-    for kind, path in reports.items():
-        if path:
+    for kind in "markdown", "junit":
+        if path := shared.get(kind):
             atomic.write_text(path, getattr(result, f"to_{kind}")())
     raise typer.Exit(result.exit_code)
 

@@ -24,6 +24,7 @@ from perf_history.measure.checkout.build import BuildError
 from perf_history.measure.checkout.code import prepare_code
 from perf_history.measure.devices import DEVICE_VARIABLE, open_device
 from perf_history.measure.devices.pool import Cards
+from perf_history.measure.processes.scratch import open_scratch
 from perf_history.settings import settings_from_mapping
 from perf_history.system.errors import UserError
 from perf_history.system.git import Repository
@@ -68,8 +69,8 @@ class Host(environment.Environment):  # type: ignore[misc]
         for earlier in set(self._scratch.iterdir()) - {folder}:
             shutil.rmtree(earlier)
         try:
-            with _as_asv_errors():
-                code = prepare_code(self._settings, Repository(Path(repo._path)), commit_hash, folder)
+            with _as_asv_errors(), open_scratch() as scratch:
+                code = prepare_code(self._settings, Repository(Path(repo._path)), commit_hash, folder, scratch)
         except BuildError as error:
             log.error(str(error))
             raise util.ProcessError(["build", commit_hash], 1, "", str(error)) from None

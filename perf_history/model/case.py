@@ -36,10 +36,15 @@ def encode_params(params: Mapping[str, Any]) -> str:
     return json.dumps(params, sort_keys=True, ensure_ascii=False)
 
 
+def axis_names(names: Sequence[str], length: int) -> list[str]:
+    """Unnamed axes are `param1`, `param2`; so are all, where two share a name and would merge cases."""
+    padded = [*names, *(f"param{index + 1}" for index in range(len(names), length))]
+    return padded if len(set(padded)) == length else axis_names([], length)
+
+
 def params_from_reprs(names: Sequence[str], reprs: Sequence[str]) -> str:
-    """Encodes one combination of an asv benchmark's axes. Unnamed axes are `param1`, `param2`."""
-    padded = [*names, *(f"param{index + 1}" for index in range(len(names), len(reprs)))]
-    return encode_params({name: decode_repr(text) for name, text in zip(padded, reprs, strict=False)})
+    """Encodes one combination of an asv benchmark's axes."""
+    return encode_params(dict(zip(axis_names(names[: len(reprs)], len(reprs)), map(decode_repr, reprs), strict=True)))
 
 
 def describe_value(value: Any) -> str:

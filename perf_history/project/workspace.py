@@ -1,6 +1,5 @@
 """Finds the configuration, the store and the repository that a command works on."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +13,7 @@ from perf_history.settings import CONFIG_NAMES, Options, Settings, nearest_confi
 from perf_history.store.folder import Store
 from perf_history.system import interrupts
 from perf_history.system.errors import UserError
-from perf_history.system.git import Repository, run_git
+from perf_history.system.git import Repository
 from perf_history.system.progress import LOG
 
 
@@ -113,10 +112,10 @@ def config_below(folder: Path) -> Path | None:
     """Projects often keep theirs in a subfolder."""
     patterns = [f":(glob)**/{name}" for name in CONFIG_NAMES]
     try:
-        listing = run_git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *patterns)
+        listing = Repository(folder).paths("ls-files", "--cached", "--others", "--exclude-standard", "--", *patterns)
     except UserError:  # no repository, or no git
         return None
-    found = sorted({name for name in map(os.fsdecode, listing.split(b"\0")) if (folder / name).is_file()})
+    found = sorted({str(name) for name in listing if (folder / name).is_file()})
     if len(found) > 1:
         raise UserError(f"There are several configurations: {', '.join(found)}. Name one with --config.")
     return (folder / found[0]).resolve() if found else None

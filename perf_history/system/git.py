@@ -78,6 +78,19 @@ class Repository:
     def text(self, *arguments: str, stdin: str = "") -> str:
         return run_git(self.root, *arguments, stdin=stdin).decode(errors="replace")
 
+    def paths(self, command: str, *arguments: str) -> list[Path]:
+        """The files that a command lists, from the root."""
+        return [Path(os.fsdecode(name)) for name in run_git(self.root, command, "-z", *arguments).split(b"\0") if name]
+
+    def submodules(self, commit: str) -> dict[Path, str]:
+        """The commit that each is pinned to, by its folder from the root."""
+        entries = os.fsdecode(run_git(self.root, "ls-tree", "-r", "-d", "-z", commit))
+        return {Path(name): pinned for pinned, name in re.findall(r"(?:^|\0)160000 commit (\w+)\t([^\0]+)", entries)}
+
+    def tag_commands(self) -> str:
+        """For `git update-ref --stdin`. Builds take their version number from tags."""
+        return self.text("for-each-ref", "--format=create %(refname) %(objectname)", "refs/tags")
+
     def resolve(self, revision: str) -> Commit:
         """The commit that a hash, branch or tag names."""
         if commit := self.find_all([revision], refuse_ambiguous=True).get(revision):

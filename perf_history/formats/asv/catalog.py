@@ -3,13 +3,13 @@
 import itertools
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from perf_history.formats.source import BadInputError, Source
-from perf_history.model.case import decode_repr, encode_params
+from perf_history.model.case import axis_names, decode_repr, encode_params
 from perf_history.model.units import unit_from_name
 
 CATALOG_FILE = "benchmarks.json"
@@ -69,7 +69,7 @@ class BenchmarkList:
         axes = checked_axes(description.get("params"))
         names = description.get("param_names")
         listed = [str(name) for name in names[: len(axes)]] if isinstance(names, list) else []
-        return Grid(_padded(listed, len(axes)), axes)
+        return Grid(axis_names(listed, len(axes)), axes)
 
     def name_axes(self, benchmark: str, axes: Axes) -> Grid:
         """Names the axes of a result, which may date from before they were reordered, added or removed."""
@@ -85,7 +85,7 @@ class BenchmarkList:
             listed.names[index] if index in candidates else f"param{index + 1}"
             for index, candidates in enumerate(sharing)
         ]
-        return Grid(_padded(names, len(axes)), axes)
+        return Grid(axis_names(names, len(axes)), axes)
 
 
 def checked_axes(axes: Any) -> Axes:
@@ -95,12 +95,6 @@ def checked_axes(axes: Any) -> Axes:
     if not all(isinstance(text, str | int | float) for axis in axes for text in axis):
         raise BadInputError("its params hold something other than reprs")
     return [[str(text) for text in axis] for axis in axes]
-
-
-def _padded(names: Sequence[str], length: int) -> list[str]:
-    """Unnamed axes are `param1`, `param2`; so are all, where two share a name and would merge cases."""
-    padded = [*names, *(f"param{index + 1}" for index in range(len(names), length))]
-    return padded if len(set(padded)) == length else _padded([], length)
 
 
 def _repr(value: Any) -> str:

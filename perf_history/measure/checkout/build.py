@@ -10,7 +10,7 @@ import venv
 from collections.abc import Mapping
 from pathlib import Path
 
-from perf_history.measure.processes.scratch import Scratch, open_scratch
+from perf_history.measure.processes.scratch import Scratch
 from perf_history.settings import Settings
 from perf_history.system.errors import UserError
 
@@ -43,11 +43,8 @@ def refuse_unbuilt_extensions(settings: Settings, project: Path) -> None:
             )
 
 
-def build_and_install(settings: Settings, variables: Mapping[str, str], scratch: Scratch | None = None) -> Path:
+def build_and_install(settings: Settings, variables: Mapping[str, str], scratch: Scratch) -> Path:
     """Gives the folder that the project was installed into. `scratch` sees to it that no command outlives us."""
-    if scratch is None:
-        with open_scratch() as own:
-            return build_and_install(settings, variables, own)
     environment, wheels = Path(variables["ASV_ENV_DIR"]), Path(variables["ASV_BUILD_CACHE_DIR"])
     wheels.mkdir()
     site_packages = _layer_over_host(environment)

@@ -9,7 +9,6 @@ from pathlib import Path
 from perf_history.settings import Settings
 from perf_history.system.git import Repository, run_git
 
-_SUBMODULE_MODE = "160000 "
 # A CI clone's URL may hold a token, which must not travel.
 _CREDENTIALS = re.compile(r"(?<=://)[^/]*@")
 
@@ -67,8 +66,7 @@ class SourceBundle:
 
 def pack(settings: Settings, repository: Repository, commits: Collection[str]) -> SourceBundle:
     """The commits, the working tree's tracked files, and the suite, tracked or not."""
-    listing = run_git(repository.root, "ls-files", "-z", "--recurse-submodules").split(b"\0")
-    tracked = [repository.root / os.fsdecode(name) for name in filter(None, listing)]
+    tracked = [repository.root / name for name in repository.paths("ls-files", "--recurse-submodules")]
     suite = [path for path in settings.benchmark_dir.rglob("*") if "__pycache__" not in path.parts]
     results = (settings.store, settings.results_dir)
     paths = {path for path in (*tracked, *suite, settings.path) if not any(map(path.is_relative_to, results))}
@@ -80,7 +78,6 @@ def pack(settings: Settings, repository: Repository, commits: Collection[str]) -
 
 def _pack_repositories(repository: Repository, commits: Collection[str]) -> Iterator[_PackedRepository]:
     names = "".join(f"{commit}\n" for commit in commits)
-    tags = repository.text("for-each-ref", "--format=create %(refname) %(objectname)", "refs/tags")
     # These commits' files, but of their ancestors only the commits: enough for a build's `git describe`.
     objects = repository.text("rev-list", "--objects", "--no-walk", "--stdin", stdin=names)
     objects += repository.text("rev-list", "--objects", "--filter=tree:0", "--tags", "--stdin", stdin=names)
@@ -90,21 +87,12 @@ def _pack_repositories(repository: Repository, commits: Collection[str]) -> Iter
         repository.root,
         repository.text("rev-parse", "--show-object-format").strip(),
         run_git(repository.root, "pack-objects", "--quiet", "--stdout", stdin=objects),
-        tags,
+        repository.tag_commands(),
         shallow.read_bytes() if shallow.exists() else b"",
         _CREDENTIALS.sub("", origin) if origin.startswith("http") else origin,
     )
-    for name, pinned in _submodule_commits(repository, commits).items():
-        local = Repository(repository.root / name)
+    pins = [repository.submodules(commit) for commit in commits]
+    for name in set().union(*pins):
+        local, pinned = Repository(repository.root / name), {one[name] for one in pins if name in one}
         if (local.root / ".git").exists() and (present := local.known(pinned)):
             yield from _pack_repositories(local, present)
-
-
-def _submodule_commits(repository: Repository, commits: Collection[str]) -> dict[str, set[str]]:
-    pinned: dict[str, set[str]] = {}
-    for commit in commits:
-        for entry in os.fsdecode(run_git(repository.root, "ls-tree", "-r", "-d", "-z", commit)).split("\0"):
-            if entry.startswith(_SUBMODULE_MODE):
-                details, _, name = entry.partition("\t")
-                pinned.setdefault(name, set()).add(details.split()[2])
-    return pinned

@@ -23,7 +23,7 @@ _LFS_KEY = re.compile(r"(filter\.lfs|lfs|remote|http|credential|url)\.")
 
 
 def prepare_code(
-    settings: Settings, repository: Repository, commit: str | None, folder: Path, scratch: Scratch | None = None
+    settings: Settings, repository: Repository, commit: str | None, folder: Path, scratch: Scratch
 ) -> CodeTree:
     """Checks `commit` out under `folder` and builds it there. None stands for the working tree."""
     working_tree_roots = _source_roots(settings, repository.root)
@@ -65,12 +65,15 @@ def check_out(repository: Repository, commit: str, target: Path) -> None:
     (target / ".git/objects/info/alternates").write_bytes(os.fsencode(common / "objects") + b"\n")
     if (common / "shallow").exists():
         shutil.copy(common / "shallow", target / ".git")
-    # Builds take their version number from tags.
-    tags = repository.text("for-each-ref", "--format=create %(refname) %(objectname)", "refs/tags")
-    run_git(target, "update-ref", "--stdin", stdin=tags)
+    run_git(target, "update-ref", "--stdin", stdin=repository.tag_commands())
     settings = [("core.hooksPath", os.devnull), *_lfs_settings(repository, common, target)]
     run_git(target, "checkout", "--quiet", "--detach", commit, variables=settings_variables(settings))
-    _check_out_submodules(repository, target)
+    for name, pinned in repository.submodules(commit).items():
+        local = Repository(repository.root / name)
+        if (local.root / ".git").exists() and local.find(pinned):
+            check_out(local, pinned, target / name)
+        else:
+            _fetch_submodule(repository, target, str(name))
 
 
 def _lfs_settings(repository: Repository, git_folder: Path, target: Path) -> list[Setting]:
@@ -85,26 +88,13 @@ def _lfs_settings(repository: Repository, git_folder: Path, target: Path) -> lis
 
 def _copy_version_files(repository: Repository, checkout: Path) -> None:
     """An install generates them, and git ignores them. Any other generated file may hold the working tree's code."""
-    listing = run_git(repository.root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    for name in map(Path, map(os.fsdecode, listing.split(b"\0"))):
+    for name in repository.paths("ls-files", "--others", "--ignored", "--exclude-standard", "--directory"):
         if (
             _VERSION_FILE.fullmatch(name.name)
             and (checkout / name).parent.is_dir()
             and not os.path.lexists(checkout / name)
         ):
             shutil.copyfile(repository.root / name, checkout / name)
-
-
-def _check_out_submodules(repository: Repository, checkout: Path) -> None:
-    for entry in run_git(checkout, "ls-files", "--stage", "-z").split(b"\0"):
-        if not entry.startswith(b"160000 "):
-            continue
-        details, _, name = os.fsdecode(entry).partition("\t")
-        commit, local = details.split()[1], Repository(repository.root / name)
-        if (local.root / ".git").exists() and local.find(commit):
-            check_out(local, commit, checkout / name)
-        else:
-            _fetch_submodule(repository, checkout, name)
 
 
 def _fetch_submodule(repository: Repository, checkout: Path, name: str) -> None:
@@ -119,8 +109,7 @@ def _fetch_submodule(repository: Repository, checkout: Path, name: str) -> None:
 
 def _copy_working_tree(repository: Repository, target: Path) -> None:
     """A build writes into its folder, and must not do that to the user's."""
-    listing = run_git(repository.root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    for name in map(os.fsdecode, filter(None, listing.split(b"\0"))):
+    for name in repository.paths("ls-files", "--cached", "--others", "--exclude-standard"):
         source = repository.root / name
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         if source.is_symlink() or source.is_file():

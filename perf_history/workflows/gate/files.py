@@ -44,16 +44,15 @@ def edited_files(repository: Repository, base: Commit, head: Commit | None, path
         old = _pinned(path, old_hash) if old_mode == new_mode == _SUBMODULE_MODE else None
         new = _pinned(path, new_hash) if old and head else None
         yield from edited_files(Repository(path), old, new, paths) if old and (new or not head) else [path]
-    untracked = "" if head else repository.text("ls-files", "-z", "--others", "--exclude-standard")
-    yield from filter(matters, (repository.root / name for name in untracked.split("\0") if name))
+    untracked = [] if head else repository.paths("ls-files", "--others", "--exclude-standard")
+    yield from filter(matters, (repository.root / name for name in untracked))
 
 
 def _holder(repository: Repository, commit: Commit, path: Path) -> tuple[Repository, Commit] | None:
     """The repository or submodule that `path` lies in, and its commit. None if this clone lacks that commit."""
-    for entry in repository.text("ls-tree", "-r", "-d", "-z", commit.hash).split("\0"):
-        details, _, name = entry.partition("\t")
-        if details.startswith(_SUBMODULE_MODE) and path.is_relative_to(folder := repository.root / name):
-            pinned = _pinned(folder, details.split()[2])
+    for name, full_hash in repository.submodules(commit.hash).items():
+        if path.is_relative_to(folder := repository.root / name):
+            pinned = _pinned(folder, full_hash)
             return _holder(Repository(folder), pinned, path) if pinned else None
     return repository, commit
 

@@ -61,7 +61,7 @@ def _read(repository: Repository, commit: Commit, path: Path) -> Settings:
 def _earlier_config(project: Workspace, repository: Repository, commit: Commit) -> Path | None:
     """It may have been renamed, moved or copied since, or be hidden by a new one."""
     current, root = project.settings, repository.root
-    tracked = (root / name for name in repository.text("ls-tree", "-r", "-z", "--name-only", commit.hash).split("\0"))
+    tracked = (root / name for name in repository.paths("ls-tree", "-r", "--name-only", commit.hash))
     named = {path for path in tracked if path.name in (*CONFIG_NAMES, current.path.name)}
     suites = {}
     for path in named | _files_with_config_keys(repository, commit):
