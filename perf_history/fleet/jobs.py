@@ -45,9 +45,7 @@ class SuiteListing:
 
 
 class Fleet(Protocol):
-    @property
-    def local_context(self) -> MeasureContext | None:
-        """None where the cards are on other hosts."""
+    local_context: MeasureContext | None  # None where the cards are on other hosts
 
     def call(self, task: Callable[[MeasureContext], Answer], commits: Sequence[Commit]) -> Answer:
         """Runs a task that measures `commits` on one card. The task and its answer must be picklable."""

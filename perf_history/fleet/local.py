@@ -1,9 +1,8 @@
 """Carries out jobs on this host's cards."""
 
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from queue import SimpleQueue
 
@@ -19,6 +18,7 @@ class HostFleet(ExitStack):
     def __init__(self, context: MeasureContext) -> None:
         super().__init__()
         self._context = context
+        self.local_context: MeasureContext | None = context
         self._card_count = len(context.cards) if context.cards else 1
         self._imported: dict[Commit, Session] = {}
 
@@ -32,18 +32,12 @@ class HostFleet(ExitStack):
             self.close()
         return SuiteListing(context.machine, session.catalog, toolchain_of(context))
 
-    @property
-    def local_context(self) -> MeasureContext:
-        return self._context
-
     def call(self, task: Callable[[MeasureContext], Answer], commits: Sequence[Commit]) -> Answer:
         with self._context.holding_card() as context:
             return task(context)
 
     def carry_out(self, jobs: Sequence[Job], *, on_one_card: bool = False) -> Iterator[Finished]:
-        if not jobs:
-            return
-        if on_one_card:
+        if jobs and on_one_card:
             with self._context.holding_card() as context:
                 for job in jobs:
                     self._context.progress(Progress(job.title))
@@ -60,18 +54,18 @@ class HostFleet(ExitStack):
 
     def _side_by_side(self, jobs: Sequence[Job]) -> Iterator[Finished]:
         """After an error no job starts, and those under way are still given before it is raised."""
-        waiting = deque(jobs)
+        waiting, stopped = iter(jobs), threading.Event()
         ended: SimpleQueue[Finished | BaseException | None] = SimpleQueue()
 
         def work() -> None:
             try:
-                while job := _next(waiting):
+                while not stopped.is_set() and (job := next(waiting, None)):
                     with self._context.holding_card() as context:
                         # Several cards' stages would garble each other.
                         ended.put(carry_out(replace(context, progress=ignore), job))
                 ended.put(None)
             except BaseException as error:
-                waiting.clear()
+                stopped.set()
                 ended.put(error)
 
         working = min(self._card_count, len(jobs))
@@ -90,12 +84,6 @@ class HostFleet(ExitStack):
                     working -= 1
                     errors += [news] if news else []
         finally:
-            waiting.clear()
+            stopped.set()
         if errors:
             raise errors[0]
-
-
-def _next(waiting: deque[Job]) -> Job | None:
-    with suppress(IndexError):
-        return waiting.popleft()
-    return None

@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import pandas as pd
@@ -41,7 +41,7 @@ class RunPlanner:
         """A case on a disturbed card gets one more try: the card may never be calm."""
         done = set()
         for case, attempts in self._attempts(commit).items():
-            calm = {status for status, is_calm in attempts if is_calm}
+            calm = {row.status for row in attempts if pd.isna(row.disturbance)}
             if ("ok" in calm or calm == {"skipped"}) if successfully else (calm or len(attempts) > 1):
                 done.add(case)
         return done
@@ -55,21 +55,18 @@ class RunPlanner:
 
     def outdated(self, commit: Commit, listing: SuiteListing) -> list[CaseId]:
         """The cases whose value at this commit is from another version of the benchmark, or another toolchain."""
-        rows = self._rows.iloc[self._positions.get(commit.hash, [])].sort_values("measured_at", na_position="first")
-        attempts = defaultdict(list)
-        for row in rows.astype(object).where(rows.notna(), None).to_dict("records"):
-            attempts[CaseId(row["benchmark"], row["params"])].append(row)
 
-        def is_current(case: CaseId, row: Mapping[Any, Any]) -> bool:
-            same_version = row["benchmark_version"] in (None, listing.catalog.cases[case].benchmark.version)
-            return same_version and not (row["toolchain"] and changed_tools(row["toolchain"], listing.toolchain))
+        def is_current(case: CaseId, row: Any) -> bool:
+            version = listing.catalog.cases[case].benchmark.version
+            same_version = pd.isna(row.benchmark_version) or row.benchmark_version == version
+            return same_version and (pd.isna(row.toolchain) or not changed_tools(row.toolchain, listing.toolchain))
 
         return [
             case
-            for case, own in attempts.items()
+            for case, own in self._attempts(commit).items()
             if case in listing.catalog.cases
-            and any(row["status"] == "ok" for row in own)
-            and not all(is_current(case, row) for row in own[-2 if own[-1]["disturbance"] else -1 :])
+            and any(row.status == "ok" for row in own)
+            and not all(is_current(case, row) for row in own[-1 if pd.isna(own[-1].disturbance) else -2 :])
         ]
 
     def due_commits(self, history: Sequence[Commit], wanted: Collection[CaseId]) -> Sequence[Commit]:
@@ -108,11 +105,10 @@ class RunPlanner:
             if commit.hash in names and (self._attempts(commit).keys() - self.measured(commit)).intersection(wanted)
         }
 
-    def _attempts(self, commit: Commit) -> dict[CaseId, list[tuple[str, bool]]]:
-        """Each one's status, and whether the card was calm."""
+    def _attempts(self, commit: Commit) -> dict[CaseId, list[Any]]:
+        """Each case's rows, oldest first."""
+        rows = self._rows.iloc[self._positions.get(commit.hash, [])].sort_values("measured_at", na_position="first")
         attempts = defaultdict(list)
-        rows = self._rows.iloc[self._positions.get(commit.hash, [])]
-        columns = rows["benchmark"], rows["params"], rows["status"], rows["disturbance"].isna()
-        for benchmark, params, status, is_calm in zip(*columns, strict=True):
-            attempts[CaseId(benchmark, params)].append((status, is_calm))
+        for row in rows.itertuples():
+            attempts[CaseId(str(row.benchmark), str(row.params))].append(row)
         return attempts

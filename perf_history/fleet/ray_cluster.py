@@ -4,9 +4,9 @@ import logging
 import os
 import signal
 import socket
+import statistics
 import sys
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
@@ -14,7 +14,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from perf_history.fleet import ray_tasks
-from perf_history.fleet.jobs import Answer, Finished, Job, SuiteListing
+from perf_history.fleet.jobs import Answer, Finished, Job, SuiteListing, carry_out
 from perf_history.measure import naming
 from perf_history.measure.checkout import bundle
 from perf_history.measure.context import DeviceOptions, MeasureContext
@@ -67,6 +67,7 @@ class RayFleet:
         self._labels, self._progress = labels, progress
         self._other_models: set[str] = set()  # node ids
         self._model = ""
+        self.local_context: MeasureContext | None = None
         kind = options.device or next((kind for kind, name in _RESOURCES.items() if self._amounts(name)), "cpu")
         self._wait_s = DEFAULT_WAIT_S if options.wait is None else options.wait
         threads = os.environ.get(ray_tasks.THREADS_VARIABLE)
@@ -75,29 +76,16 @@ class RayFleet:
         self._await_node()
         if kind == "cpu":
             # A whole node, of the commonest size: a neighbour on other cores would share the memory's bandwidth.
-            sizes = sorted(self._amounts("CPU"), reverse=True)
-            self._amount = Counter(sizes).most_common(1)[0][0]
+            self._amount = max(statistics.multimode(self._amounts("CPU")))
 
     def list_suite(self, commit: Commit) -> SuiteListing:
-        task = self._submit(ray_tasks.list_suite, self._ship([commit]), commit)
-        try:
-            self._model, found = ray.get(self._first_to_end([task]))
-        except ray.exceptions.RayError as error:
-            raise UserError(f"A Ray worker could not read the suite: {_cause(error)}") from None
+        self._model, found = self._answer("read the suite", ray_tasks.list_suite, self._ship([commit]), commit)
         return SuiteListing(found.machine, found.catalog, found.toolchain)
-
-    @property
-    def local_context(self) -> None:
-        return None
 
     def call(self, task: Callable[[MeasureContext], Answer], commits: Sequence[Commit]) -> Answer:
         shipped = self._ship(commits)
         while True:
-            submitted = self._submit(ray_tasks.call, shipped, self._model, task)
-            try:
-                answer: Answer | ray_tasks.OtherModel = ray.get(self._first_to_end([submitted]))
-            except ray.exceptions.RayError as error:
-                raise UserError(f"A Ray worker could not measure: {_cause(error)}") from None
+            answer: Answer | ray_tasks.OtherModel = self._answer("measure", ray_tasks.call, shipped, self._model, task)
             if not isinstance(answer, ray_tasks.OtherModel):
                 return answer
             self._leave_out(answer)
@@ -108,17 +96,27 @@ class RayFleet:
         self._progress(Progress(f"Measuring {count(len(jobs), 'commit')} on {self._model} through Ray"))
         shipped = self._ship([job.commit for job in jobs])
         batches = [jobs] if on_one_card else [[job] for job in jobs]
-        tasks = {self._submit(ray_tasks.measure, shipped, self._model, batch): batch for batch in batches}
+
+        def submit(batch: Sequence[Job]) -> Any:
+            return self._submit(ray_tasks.call, shipped, self._model, lambda on: [carry_out(on, job) for job in batch])
+
+        tasks = {submit(batch): batch for batch in batches}
         has_raised: set[Commit] = set()
         while tasks:
             task = self._first_to_end(list(tasks))
             batch = tasks.pop(task)
             outcome = self._outcome(task, batch, has_raised)
             if outcome is None:
-                tasks[self._submit(ray_tasks.measure, shipped, self._model, batch)] = batch
+                tasks[submit(batch)] = batch
             for finished in outcome or ():
                 self._progress(Progress(finished.job.title))
                 yield finished
+
+    def _answer(self, purpose: str, function: Callable[..., object], *arguments: object) -> Any:
+        try:
+            return ray.get(self._first_to_end([self._submit(function, *arguments)]))
+        except ray.exceptions.RayError as error:
+            raise UserError(f"A Ray worker could not {purpose}: {_cause(error)}") from None
 
     def _outcome(self, task: Any, batch: Sequence[Job], has_raised: set[Commit]) -> list[Finished] | None:
         """None when the batch should go to Ray again."""

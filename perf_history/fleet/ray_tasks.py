@@ -2,11 +2,11 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from perf_history.fleet.jobs import Answer, Finished, Job, SuiteListing, carry_out
+from perf_history.fleet.jobs import Answer, SuiteListing
 from perf_history.measure.checkout.bundle import SourceBundle
 from perf_history.measure.context import DeviceOptions, MeasureContext
 from perf_history.measure.devices import open_device
@@ -35,12 +35,6 @@ def list_suite(options: WorkerOptions, bundle: SourceBundle, commit: Commit) -> 
     """Gives the device's model too."""
     with _context(options, bundle, for_timing=False) as context, context.session(commit.hash) as session:
         return context.device.model(), SuiteListing(context.machine, session.catalog, toolchain_of(context))
-
-
-def measure(
-    options: WorkerOptions, bundle: SourceBundle, model: str, jobs: Sequence[Job]
-) -> list[Finished] | OtherModel:
-    return call(options, bundle, model, lambda context: [carry_out(context, job) for job in jobs])
 
 
 def call(
