@@ -25,7 +25,6 @@ _OLD_AGGREGATE = re.compile(r"(.+)_(mean|median|stddev|cv|BigO|RMS)", re.DOTALL)
 
 @dataclass
 class _Run:
-    name: str
     repetitions: list[dict[str, Any]] = field(default_factory=list)
     aggregates: dict[str, dict[str, Any]] = field(default_factory=dict)
 
@@ -40,30 +39,29 @@ def read(source: Source, log: ReadLog) -> pa.Table:
     context = object_at(source.document, "context")
     log.likely_machine = text_at(context, "host_name")
     shared = {"measured_at": date_if_readable(context.get("date")), "host": text_at(context, "host_name")}
-    runs = ((f"benchmark {run.name:.200}", run) for run in _runs(source.document["benchmarks"]))
-    return records.table_of(source.path, runs, lambda run: _record(run, shared), log)
+    runs = ((f"benchmark {name:.200}", (name, run)) for name, run in _runs(source.document["benchmarks"]).items())
+    return records.table_of(source.path, runs, lambda run: _record(*run, shared), log)
 
 
-def _runs(entries: list[Any]) -> list[_Run]:
+def _runs(entries: list[Any]) -> dict[str, _Run]:
     entries = [entry if isinstance(entry, dict) else {} for entry in entries]
     names = {str(entry.get("name")) for entry in entries}
-    runs: dict[str, _Run] = defaultdict(lambda: _Run(""))
+    runs: dict[str, _Run] = defaultdict(_Run)
     for entry in entries:
         name, aggregate = str(entry.get("run_name") or entry.get("name") or ""), entry.get("aggregate_name")
         # The old layout marks an aggregate only by its name, which a benchmark of its own could have too.
         old = None if "run_type" in entry else _OLD_AGGREGATE.fullmatch(name)
         if old and (f"{old[1]}_stddev" in names or old[2] in ("BigO", "RMS")):
             name, aggregate = old[1], old[2]
-        runs[name].name = name
         if aggregate:
             runs[name].aggregates[str(aggregate)] = entry
         else:
             runs[name].repetitions.append(entry)
-    return list(runs.values())
+    return runs
 
 
-def _record(run: _Run, shared: Record) -> Record | None:
-    benchmark, params = _split_name(run.name)
+def _record(run_name: str, run: _Run, shared: Record) -> Record | None:
+    benchmark, params = _split_name(run_name)
     for entry in run.repetitions:
         if entry.get("error_occurred") or entry.get("skipped"):
             status = "failed" if entry.get("error_occurred") else "skipped"

@@ -113,11 +113,9 @@ def _read(path: Path) -> bytes:
         _check_size(size)
         with path.open("rb") as file:
             # A pipe has no size.
-            content = file.read() if size else file.read(MAX_FILE_BYTES + 1)
+            return file.read() if size else file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise BadInputError(error.strerror) from None
-    _check_size(len(content))
-    return content
 
 
 def _check_size(size: int) -> None:
@@ -132,8 +130,8 @@ def _unpacked(content: bytes) -> bytes:
                 content = unpacker(io.BytesIO(content)).read(MAX_FILE_BYTES + 1)
             except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
                 raise BadInputError(f"cannot be unpacked: {error}") from None
-            _check_size(len(content))
             break
+    _check_size(len(content))
     if content[257:263] in (b"ustar\0", b"ustar ") and content[99] == 0:
         raise BadInputError("this is a tar archive. Unpack it and import the folder")
     for magic, what in _NOT_TEXT.items():

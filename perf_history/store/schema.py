@@ -25,3 +25,4 @@ def _arrow_type(hint: Any) -> pa.DataType:
 
 
 COMPACT_SCHEMA = pa.schema({name: _arrow_type(hint) for name, hint in COLUMN_TYPES.items()})
+TEXT_COLUMNS: list[str] = [field.name for field in COMPACT_SCHEMA if field.type == TEXT]

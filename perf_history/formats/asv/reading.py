@@ -1,6 +1,6 @@
 """Reads asv's result files, alone or as a tree."""
 
-import json
+import functools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import pyarrow as pa
 from perf_history.formats.asv.blocks import MAX_CASES_PER_FILE, Block, CaseIndex, Header, make_block, to_table
 from perf_history.formats.asv.catalog import CATALOG_FILE, BenchmarkList
 from perf_history.formats.asv.document import MACHINE_FILE, current_document, is_result_document
-from perf_history.formats.records import object_at
+from perf_history.formats.records import json_object, object_at
 from perf_history.formats.source import BadInputError, ReadLog, Source
 from perf_history.system.text import storable
 
@@ -48,7 +48,7 @@ class TreeReader:
         """`machine` is for results that name none; without it, they get the name of their folder."""
         self._default_machine = machine
         self._log = log
-        self._machines: dict[Path, str | None] = {}
+        self.machine_in = functools.cache(self._machine_in)
         self.incomplete: set[Path] = set()
         self.files_read = 0
         try:
@@ -86,17 +86,14 @@ class TreeReader:
         except BadInputError:
             return list(self._readable_benchmarks(header, document, source.path))
 
-    def machine_in(self, folder: Path) -> str | None:
+    def _machine_in(self, folder: Path) -> str | None:
         """The name in the folder's `machine.json`. A damaged one is reported once."""
-        if folder not in self._machines:
-            self._machines[folder] = None
-            try:
-                if (folder / MACHINE_FILE).exists():
-                    document = Source(folder / MACHINE_FILE).document
-                    self._machines[folder] = _text(document.get("machine")) if isinstance(document, dict) else None
-            except BadInputError as error:
-                self._log.problem(folder / MACHINE_FILE, f"{error}. The results beside it were read")
-        return self._machines[folder]
+        try:
+            document = Source(folder / MACHINE_FILE).document if (folder / MACHINE_FILE).exists() else None
+        except BadInputError as error:
+            self._log.problem(folder / MACHINE_FILE, f"{error}. The results beside it were read")
+            return None
+        return _text(document.get("machine")) if isinstance(document, dict) else None
 
     def _readable_benchmarks(self, header: Header, document: dict[str, Any], path: Path) -> Iterator[Block]:
         held, causes = 0, []
@@ -117,9 +114,6 @@ class TreeReader:
         if (commit := _text(document["commit_hash"])) is None:
             raise BadInputError("its commit_hash is empty")
         listed_machine = self.machine_in(path.parent)
-        toolchain = {
-            name: text for name, value in params.items() if name not in _NOT_TOOLCHAIN and (text := _text(value))
-        }
         return Header(
             commit=commit,
             machine=_text(params.get("machine"))
@@ -128,7 +122,7 @@ class TreeReader:
             or _text(path.resolve().parent.name),
             env=_text(document.get("env_name")),
             host=_text(params.get("cpu")),
-            toolchain=json.dumps(toolchain, sort_keys=True) if toolchain else None,
+            toolchain=json_object({name: _text(value) for name, value in params.items() if name not in _NOT_TOOLCHAIN}),
         )
 
     def _report(self, path: Path, cause: object) -> None:

@@ -20,27 +20,15 @@ from perf_history.formats.source import BadInputError, ReadLog, Source, parse_js
 from perf_history.model import units
 from perf_history.model.case import decode_repr
 from perf_history.model.metrics import BANDWIDTH, NUMBER_COLUMNS
+from perf_history.store.schema import TEXT_COLUMNS
 
 _DATES = ("commit_date", "measured_at")
-_JSON_OBJECTS = ("toolchain", "conditions")
-_TEXTS = (
-    "run_id",
-    "commit",
-    "commit_subject",
-    "machine",
-    "env",
-    "benchmark_version",
-    "method",
-    "kernel_hash",
-    "host",
-    "card",
-    "disturbance",
-    "planned_from",
-    "verification",
-    "acceptance",
-)
+_JSON_OBJECTS = ("toolchain", "conditions", "jsonl_identity")
+_SPECIAL_TEXTS = ("benchmark", "params", "unit", "status", "reason", "origin", *_JSON_OBJECTS)
+# Stored as they are written.
+_TEXTS = [name for name in TEXT_COLUMNS if name not in _SPECIAL_TEXTS]
 # These seldom change from one row to the next.
-_CONTEXT = (*_TEXTS, *_DATES, *_JSON_OBJECTS, "jsonl_identity")
+_CONTEXT = (*_TEXTS, *_DATES, *_JSON_OBJECTS)
 _NO_VALUE = {"", "-", "--", "\u2013", "\u2014", "n/a", "#n/a", "na", "null", "none"}
 _STATUS_WORDS = {"pass": "ok", "passed": "ok", "success": "ok", "fail": "failed", "error": "failed", "skip": "skipped"}
 # The rows that settle how a sheet writes its numbers and dates.
@@ -148,8 +136,6 @@ class _Sheet:
             raise BadInputError(f"a spreadsheet has made the commit a number, {cells['commit']}. Format it as text")
         columns = {name: cells[name] for name in _TEXTS if name in cells}
         columns |= {name: cells[name] for name in _JSON_OBJECTS if name in cells and _json_object(cells[name], name)}
-        if identity := _jsonl_identity(cells.get("jsonl_identity", "")):
-            columns["jsonl_identity"] = identity
         dates = {name: parse_date(cells[name], self._day_first) for name in _DATES if name in cells}
         return {**dates, **{name: records.checked_text(name, text) for name, text in columns.items()}}
 
@@ -213,15 +199,10 @@ def _json_object(text: str, name: str, *, or_as_python_prints_it: bool = False) 
         parsed = decode_repr(text) if or_as_python_prints_it else None
     if not isinstance(parsed, dict):
         raise BadInputError(f'{name} is not a JSON object such as {{"key": "text"}}: {text!r:.60}')
-    return parsed
-
-
-def _jsonl_identity(text: str) -> str | None:
-    identity = _json_object(text, "jsonl_identity") if text else {}
-    kinds = {"kernel": str, "operation": str, "params": dict}
-    if not all(isinstance(identity.get(key, kind()), kind) for key, kind in kinds.items()):
+    kinds = {"kernel": str, "operation": str, "params": dict} if name == "jsonl_identity" else {}
+    if not all(isinstance(parsed.get(key, kind()), kind) for key, kind in kinds.items()):
         raise BadInputError("jsonl_identity should hold a kernel, an operation and an object of params")
-    return text or None
+    return parsed
 
 
 def _samples(text: str, unit: str) -> list[list[float]] | None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from perf_history.formats.csv.cells import guarded
 from perf_history.model.metrics import BANDWIDTH
 from perf_history.store import tables
-from perf_history.store.schema import TEXT
+from perf_history.store.schema import TEXT_COLUMNS
 
 # Spreadsheets and scripts read by position, so these keep their places and any other column follows them.
 _FIXED = [
@@ -24,11 +24,10 @@ COLUMNS = [*_FIXED, *(name for name in tables.COLUMNS if name not in _FIXED)]
 
 
 def write(table: pa.Table, file: TextIO) -> None:
-    texts = {field.name for field in table.schema if field.type == TEXT}
     # Without the mark, Excel reads anything beyond ASCII in the local code page.
-    if not all(text.isascii() for name in texts for text in tables.distinct(table[name])):
+    if not all(text.isascii() for name in TEXT_COLUMNS for text in tables.distinct(table[name])):
         file.write("\ufeff")
-    for name in texts:
+    for name in TEXT_COLUMNS:
         table = tables.with_column(table, name, tables.map_texts(table[name], guarded))
     writer = csv.writer(file)
     writer.writerow(COLUMNS)
