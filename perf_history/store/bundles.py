@@ -47,9 +47,8 @@ def plan_reading(runs: Path, stamps: Mapping[str, Stamp], cache: Path) -> list[P
     small = sorted(name for name, stamp in loose.items() if stamp.size <= _LARGEST_MEMBER_BYTES)
     if os.access(runs.parent, os.W_OK):
         with suppress(OSError):
-            while len(small) >= FEWEST_MEMBERS:
-                names, small = small[:_MOST_MEMBERS], small[_MOST_MEMBERS:]
-                pieces.extend(_claim_new_bundle(runs, names, cache, loose))
+            for start in range(0, len(small) - FEWEST_MEMBERS + 1, _MOST_MEMBERS):
+                pieces.extend(_claim_new_bundle(runs, small[start : start + _MOST_MEMBERS], cache, loose))
     pieces += [Piece(runs / name, [name]) for name in loose]
     return sorted(pieces, key=lambda piece: piece.members[0])
 
@@ -60,9 +59,7 @@ def discard(bundle: Path) -> None:
 
 
 def create_cache_folder(cache: Path) -> Path:
-    cache.mkdir(parents=True, exist_ok=True)
-    if not (cache / ".gitignore").exists():
-        atomic.write_text(cache / ".gitignore", "*\n")
+    atomic.create(cache / ".gitignore", b"*\n")
     return cache
 
 

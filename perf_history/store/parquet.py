@@ -13,12 +13,11 @@ import pyarrow.parquet as pq
 
 from perf_history.model.measurement import SERIES_COLUMNS
 from perf_history.store import checksum, tables
-from perf_history.store.schema import COMPACT_SCHEMA, FORMAT_VERSION, FORMAT_VERSION_KEY, TEXT
+from perf_history.store.schema import FORMAT_VERSION, FORMAT_VERSION_KEY, TEXT_COLUMNS
 from perf_history.system import atomic
 from perf_history.system.errors import UserError
 
 SUFFIX = ".parquet"
-_TEXT_COLUMNS = [tables.FILE, *(field.name for field in COMPACT_SCHEMA if field.type == TEXT)]
 _REQUIRED_COLUMNS = {"commit", "status", "value", *SERIES_COLUMNS}
 # Summing a larger file costs more than reading a column of it, so a command does that once.
 _SUMMED_EACH_TIME_BYTES = 1_000_000
@@ -50,8 +49,7 @@ def write_file(path: Path, table: pa.Table, notes: Mapping[str, str] | None = No
         )
     content = bytearray(sink.getvalue())
     checksum.fill_in(content)
-    with atomic.replacing(path) as file:
-        file.write(content)
+    atomic.write_bytes(path, content)
 
 
 def read_file(path: Path, columns: Sequence[str], commits: Sequence[str] | None = None) -> pa.Table:
@@ -100,19 +98,13 @@ def _check_sum(file: BinaryIO, size: int, stated: bytes) -> None:
         raise DamagedFileError("its bytes do not match its checksum")
 
 
-def _opened(path: Path, source: pa.NativeFile, metadata: pq.FileMetaData) -> pq.ParquetFile:
-    present = _checked_columns(path, metadata)
-    texts = [name for name in _TEXT_COLUMNS if name in present]
-    return pq.ParquetFile(source, metadata=metadata, read_dictionary=texts, page_checksum_verification=True)
-
-
 def _read_columns(file: pq.ParquetFile, columns: Sequence[str]) -> pa.Table:
     # Arrow passes over the names that the file lacks.
     table = file.read(list(columns), use_threads=False)
     return tables.from_columns(dict(zip(table.column_names, table.columns, strict=True)), len(table), columns)
 
 
-def _checked_columns(path: Path, metadata: pq.FileMetaData) -> set[str]:
+def _opened(path: Path, source: pa.NativeFile, metadata: pq.FileMetaData) -> pq.ParquetFile:
     version = _note(metadata, FORMAT_VERSION_KEY)
     if not version.isdigit():
         raise DamagedFileError("it states no format version, so perf-history did not write it")
@@ -124,7 +116,8 @@ def _checked_columns(path: Path, metadata: pq.FileMetaData) -> set[str]:
     present = set(metadata.schema.to_arrow_schema().names)
     if missing := sorted(_REQUIRED_COLUMNS - present):
         raise DamagedFileError(f"it has no column {missing[0]!r}")
-    return present
+    texts = [name for name in (tables.FILE, *TEXT_COLUMNS) if name in present]
+    return pq.ParquetFile(source, metadata=metadata, read_dictionary=texts, page_checksum_verification=True)
 
 
 @contextmanager

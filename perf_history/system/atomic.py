@@ -37,7 +37,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     _sync_folder(path.parent)
 
 
-def write_bytes(path: Path, content: bytes) -> None:
+def write_bytes(path: Path, content: bytes | bytearray) -> None:
     with replacing(path) as file:
         file.write(content)
 
@@ -63,10 +63,7 @@ def write_text(path: Path, text: str) -> None:
 
 def clear_leftovers(folder: Path) -> None:
     """Removes the temporary files of writers that were killed. A live writer holds a lock on its own."""
-    names: list[str] = []
-    with suppress(OSError):
-        names = os.listdir(folder)  # noqa: PTH208 - a store may hold many thousands
-    for path in (folder / name for name in names if name.startswith(_PREFIX) and name.endswith(_SUFFIX)):
+    for path in folder.glob(f"{_PREFIX}*{_SUFFIX}"):
         with suppress(OSError), path.open("r+b") as file:
             if path.name.startswith(_HOST_PREFIX) or time.time() - path.stat().st_mtime > _OTHER_HOSTS_PATIENCE_S:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from types import FrameType
@@ -62,17 +63,11 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
     if _postponed.is_set():
         return
     # An extension module that is interrupted while it loads prints a traceback of its own.
-    if _is_importing(frame):
+    if any(caller.f_code.co_filename.startswith("<frozen importlib") for caller, _ in traceback.walk_stack(frame)):
         _exit(number)
     # Inside a finaliser, Python would print the exception and go on.
     sys.unraisablehook = lambda _: _exit(number)
     raise KeyboardInterrupt
-
-
-def _is_importing(frame: FrameType | None) -> bool:
-    while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
-        frame = frame.f_back
-    return frame is not None
 
 
 def _enforce_deadline(wakeups: int) -> None:

@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -78,10 +77,7 @@ def printable(text: str) -> str:
     """One line, with control characters spelt out so that they cannot drive a terminal or break a table."""
     if text.isprintable():
         return text
-    return "".join(
-        ascii(character)[1:-1] if unicodedata.category(character)[0] in "CZ" and character != " " else character
-        for character in text
-    )
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 def count(number: int, noun: str) -> str:

@@ -39,7 +39,7 @@ _OBJECT_VARIABLES = ("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES",
 
 
 class TreeEntry(NamedTuple):
-    is_file: bool  # and not a link, a folder or a submodule
+    mode: int  # as in `stat`
     object_id: str
     size: int
 
@@ -82,11 +82,8 @@ class Mirror:
         for line in filter(None, listing.split(b"\0")):
             details, _, path = os.fsdecode(line).partition("\t")
             mode, _, object_id, size = details.split()
-            found[path] = TreeEntry(mode.startswith("100"), object_id, int(size) if size.isdigit() else 0)
+            found[path] = TreeEntry(int(mode, 8), object_id, int(size) if size.isdigit() else 0)
         return found
-
-    def folders(self, commit: str) -> set[str]:
-        return set(map(os.fsdecode, self._git("ls-tree", "-z", "-d", "--name-only", commit).split(b"\0"))) - {""}
 
     def contents(self, entries: Sequence[TreeEntry]) -> Iterator[bytes]:
         output = self._git("cat-file", "--batch=", stdin="".join(f"{entry.object_id}\n" for entry in entries).encode())
@@ -99,12 +96,12 @@ class Mirror:
             yield content
             start += entry.size + 2
 
-    def push(self, parent: str | None, files: Mapping[str, bytes], message: str) -> str:
+    def push(self, parent: str | None, files: Mapping[str, bytes], subject: str) -> str:
         """Adds a commit with these files on top of `parent`. git refuses it if the branch has moved on."""
         stream = [f"reset {_PROPOSED}\ncommit {_PROPOSED}\ncommitter ".encode(), self._committer(), b"\n"]
-        stream += [*_data(message.encode()), f"from {parent}\n".encode() if parent else b""]
+        stream += [b"data <<END\n%b\nEND\n" % subject.encode(), f"from {parent}\n".encode() if parent else b""]
         for path, content in files.items():
-            stream += [f"M 100644 inline {path}\n".encode(), *_data(content)]
+            stream += [f"M 100644 inline {path}\ndata {len(content)}\n".encode(), content, b"\n"]
         self._git("fast-import", "--quiet", "--force", "--done", stdin=b"".join([*stream, b"done\n"]))
         # For a folder, the receiving git is our child. Killed with us, it could leave the branch locked for everybody.
         self._git("push", "--quiet", remotes.NAME, f"{_PROPOSED}:{self._ref}", detached=self._remote.is_folder)
@@ -179,7 +176,3 @@ def _require_recent_git() -> None:
     if version < _OLDEST_GIT:
         needed, found = (".".join(map(str, parts)) for parts in (_OLDEST_GIT, version))
         raise UserError(f"sync needs git {needed} or newer, and this is {found}.")
-
-
-def _data(content: bytes) -> list[bytes]:
-    return [b"data %d\n" % len(content), content, b"\n"]

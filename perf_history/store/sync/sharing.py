@@ -4,8 +4,9 @@ import itertools
 import os
 import random
 import re
+import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -57,7 +58,7 @@ class Sharing:
         self._entries = self._listing(tip) if tip else {}
         # Sources come first, so that no row is stored before the source that it names.
         fresh = sorted(self._entries.keys() - self._settled, key=lambda path: (path.startswith("runs/"), path))
-        for batch in _batches((path, self._entries[path].size) for path in fresh if self._is_wanted(path)):
+        for batch in _batches({path: self._entries[path].size for path in fresh if self._is_wanted(path)}):
             contents = self._mirror.contents([self._entries[path] for path in batch])
             for path, content in zip(batch, contents, strict=True):
                 self._keep(path, content)
@@ -65,14 +66,14 @@ class Sharing:
 
     def push(self) -> None:
         paths = {f"{path.parent.name}/{path.name}": path for path in self._store.files()}
-        sizes = [(name, path.stat().st_size) for name, path in paths.items() if self._may_send(name, path)]
+        sizes = {name: path.stat().st_size for name, path in paths.items() if self._may_send(name, path)}
         for batch in _batches(sizes):
             contents = {name: self._verified(paths[name]) for name in batch}
             self._push_files({name: content for name, content in contents.items() if content is not None})
 
     def _listing(self, tip: str) -> dict[str, TreeEntry]:
         top, entries = self._mirror.entries(tip), self._mirror.entries(tip, *_FOLDERS)
-        is_blocked = (top.keys() - self._mirror.folders(tip)) & set(_FOLDERS)
+        is_blocked = any(name in _FOLDERS and not stat.S_ISDIR(entry.mode) for name, entry in top.items())
         is_foreign = not any(map(_SURELY_OURS.fullmatch, entries)) and any(
             name not in _FOLDERS and not name.startswith((".", "README")) for name in top
         )
@@ -82,7 +83,7 @@ class Sharing:
 
     def _is_wanted(self, path: str) -> bool:
         entry, local = self._entries[path], self._store.folder / path
-        if not entry.is_file or not _is_stored_path(path):
+        if not stat.S_ISREG(entry.mode) or not _is_stored_path(path):
             if not re.fullmatch(r"\w+/\.\w+", path):
                 self._result.notes.append(f"{path} on {self._place} is no file of a store, and was passed over.")
         elif entry.size > MAX_FILE_BYTES:
@@ -142,7 +143,7 @@ class Sharing:
                 return
             parent = self._result.commit
             try:
-                self._result.commit = self._mirror.push(parent, files, f"Add results ({len(files)} files) [skip ci]\n")
+                self._result.commit = self._mirror.push(parent, files, f"Add results ({len(files)} files) [skip ci]")
             except GitError as error:
                 time.sleep(random.uniform(0, min(2, 0.1 * 2**attempt)))
                 self.fetch()
@@ -176,14 +177,6 @@ def _is_stored_path(path: str) -> bool:
     )
 
 
-def _batches(sizes: Iterable[tuple[str, int]]) -> Iterator[list[str]]:
-    batch: list[str] = []
-    held = 0
-    for path, size in sizes:
-        if batch and held + size > _BATCH_BYTES:
-            yield batch
-            batch, held = [], 0
-        batch.append(path)
-        held += size
-    if batch:
-        yield batch
+def _batches(sizes: Mapping[str, int]) -> Iterator[list[str]]:
+    starts = dict(zip(sizes, itertools.accumulate(sizes.values(), initial=0), strict=False))
+    return (list(paths) for _, paths in itertools.groupby(sizes, lambda path: starts[path] // _BATCH_BYTES))
