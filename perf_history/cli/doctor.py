@@ -21,7 +21,7 @@ def doctor(
     **shared: Any,
 ) -> None:
     """Check this machine, the project and its store, and say what to mend."""
-    from perf_history.report.doctor import checks_json, format_check, format_summary
+    from perf_history.report.doctor import format_check, format_summary
     from perf_history.workflows.doctor import DoctorRequest, examine, exit_code
 
     checks, as_json = [], shared.pop("as_json")
@@ -32,7 +32,7 @@ def doctor(
             if not as_json:
                 print(format_check(check), flush=True)
     if as_json:
-        print_json(checks_json(checks))
+        print_json({"checks": [vars(check) for check in checks]})
     else:
         print(f"\n{format_summary(checks)}")
     raise typer.Exit(exit_code(checks))

@@ -1,8 +1,8 @@
 """What `doctor` found, for a terminal and as JSON."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
 from perf_history.system.text import count, printable
 
@@ -27,7 +27,3 @@ def format_summary(checks: Sequence[Check]) -> str:
     warnings = sum(check.status == "warning" for check in checks)
     summary = f"{count(faults, 'thing')} to mend" if faults else "Nothing to mend"
     return f"{summary}; {count(warnings, 'warning')}." if warnings else f"{summary}."
-
-
-def checks_json(checks: Sequence[Check]) -> dict[str, Any]:
-    return {"checks": [asdict(check) for check in checks]}

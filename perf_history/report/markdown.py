@@ -1,9 +1,10 @@
 """Markdown for GitHub, in which users' text stays text."""
 
+import itertools
 import re
 from collections.abc import Collection, Iterable, Sequence
 
-from perf_history.system.text import printable
+from perf_history.system.text import count, printable
 
 # An entity is text to Markdown, where a backslash would not stop a table's `|` or inline HTML everywhere.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$!]|(?<![^\W_])_|_(?![^\W_])")
@@ -21,6 +22,13 @@ def markdown_block(text: str, language: str = "") -> str:
     """A code block whose fence the text cannot close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", text))])
     return f"{fence}{language}\n{text}\n{fence}"
+
+
+def fitting(blocks: Sequence[str], room: int, noun: str, whole: str) -> list[str]:
+    """The first blocks that fit in `room` bytes, and then where to see the rest."""
+    kept = sum(end <= room for end in itertools.accumulate(len(block.encode()) + 2 for block in blocks))
+    rest = [f"{count(len(blocks) - kept, f'more {noun}')} did not fit: see `{whole}`."] if blocks[kept:] else []
+    return [*blocks[:kept], *rest]
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]], numeric: Collection[str] = ()) -> str:

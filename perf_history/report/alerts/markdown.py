@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from perf_history.analysis.history.alerts import Alert
 from perf_history.report.alerts import wording
-from perf_history.report.markdown import markdown_block, markdown_table, markdown_text
-from perf_history.system.text import count
+from perf_history.report.markdown import fitting, markdown_block, markdown_table, markdown_text
 
 # GitHub refuses a comment of more than 65,536 characters.
 MAX_BYTES = 60_000
@@ -16,16 +15,8 @@ _HEADER = ("case", "machine", "before", "after", "change")
 def alerts_markdown(alerts: Sequence[Alert]) -> str:
     """What needs attention comes first, and newest first within that. Settled alerts are only counted."""
     active = sorted((alert for alert in alerts if alert.is_active), key=lambda alert: alert.direction == "faster")
-    sections = [f"## Performance history\n\n{wording.tally(alerts)}.\n"]
-    size = 0
-    for shown, alert in enumerate(active):
-        section = _section(alert)
-        size += len(section.encode())
-        if size > MAX_BYTES:
-            sections.append(f"{count(len(active) - shown, 'more alert')} did not fit: see `perf-history alerts`.\n")
-            break
-        sections.append(section)
-    return "\n".join(sections)
+    sections = fitting(list(map(_section, active)), MAX_BYTES, "alert", "perf-history alerts")
+    return "\n\n".join(["## Performance history", f"{wording.tally(alerts)}.", *sections]) + "\n"
 
 
 def _section(alert: Alert) -> str:
@@ -42,4 +33,4 @@ def _section(alert: Alert) -> str:
     ]
     if command := wording.bisect_command(alert):
         blocks.append(markdown_block(command, "sh"))
-    return "\n\n".join(blocks) + "\n"
+    return "\n\n".join(blocks)

@@ -6,7 +6,7 @@ from perf_history.analysis.verdicts.cases import CaseVerdict
 from perf_history.analysis.verdicts.comparison import Comparison, Operator
 from perf_history.model.case import describe_params, describe_value
 from perf_history.report.comparison import wording
-from perf_history.report.markdown import markdown_block, markdown_table, markdown_text
+from perf_history.report.markdown import fitting, markdown_block, markdown_table, markdown_text
 from perf_history.system.text import count
 
 # GitHub refuses comments over 65,536 characters. Bytes are counted, and room is left for a marker.
@@ -33,13 +33,7 @@ def comparison_markdown(comparison: Comparison) -> str:
         sections = [_section(comparison, operator, most_rows, with_unchanged) for operator in comparison.operators()]
         if _size([*sections, *diffs[:1]]) <= room:
             break
-    kept: list[str] = []
-    for block in [*sections, *diffs]:
-        room -= _size([block])
-        if room < 0:
-            kept.append(f"{count(len(sections) + len(diffs) - len(kept), 'more section')} did not fit: see `--json`.")
-            break
-        kept.append(block)
+    kept = fitting([*sections, *diffs], room, "section", "--json")
     return "\n\n".join([*opening, *kept, *closing]) + "\n"
 
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from perf_history.analysis.verdicts.cases import CaseVerdict
 from perf_history.analysis.verdicts.comparison import Comparison, Operator
 from perf_history.report.comparison import wording
 from perf_history.report.table import format_table
@@ -25,12 +24,9 @@ def format_comparison(comparison: Comparison, every_case: bool = False) -> str:
 
 def _operator(comparison: Comparison, operator: Operator, every_case: bool) -> str:
     heading = printable(operator.benchmark) + wording.mean(operator)
-
-    def is_shown(case: CaseVerdict) -> bool:
-        return every_case or bool(comparison.sensitivity) or wording.is_noteworthy(case)
-
-    shown = list(filter(is_shown, operator.cases))
-    if folded := Counter(case.verdict for case in operator.cases if not is_shown(case)):
+    shows_all = every_case or comparison.sensitivity
+    shown = [case for case in operator.cases if shows_all or wording.is_noteworthy(case)]
+    if folded := Counter(case.verdict for case in operator.cases) - Counter(case.verdict for case in shown):
         heading += f" ({', '.join(f'{number} {verdict}' for verdict, number in folded.items())})"
     if not shown:
         return heading

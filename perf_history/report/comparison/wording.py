@@ -124,9 +124,10 @@ def kernel_diffs(comparison: Comparison, *, failing_only: bool = False) -> dict[
 
 
 def source_diff(hashes: tuple[str, str], sources: Mapping[str, str], most_lines: int | None = None) -> str:
-    diff = kernel_diff(hashes, sources, most_lines)
-    rest = [f"... and {count(diff.left_out, 'more line')}; --json has them all"] if diff.left_out else []
-    return "\n".join([*diff.lines, *rest])
+    lines = kernel_diff(hashes, sources)
+    if most_lines and (left_out := lines[most_lines:]):
+        lines[most_lines:] = [f"... and {count(len(left_out), 'more line')}; --json has them all"]
+    return "\n".join(lines)
 
 
 def _rise(rise: Rise) -> str:

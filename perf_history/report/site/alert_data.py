@@ -113,15 +113,15 @@ def _kernel_diffs(
             break
         sources = {name: source for name in hashes if (source := kernel_source(name)) is not None}
         if len(sources) == len(hashes):
-            diff = kernel_diff(hashes, sources, _MOST_DIFF_LINES)
+            lines = kernel_diff(hashes, sources)
             diffs.append(
                 {
                     "files": [kernel_files.get(name) for name in hashes],
                     "sheet": contents.view_of[cases[0].key].number,
                     "label": case_label(cases[0].key.params),
                     "cases": len(cases),
-                    "lines": diff.lines[2:],
-                    "leftOut": diff.left_out,
+                    "lines": lines[2:_MOST_DIFF_LINES],
+                    "leftOut": len(lines[_MOST_DIFF_LINES:]),
                 }
             )
     return {"diffs": diffs, "changedKernels": len(sharing)}

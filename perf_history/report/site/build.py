@@ -1,6 +1,6 @@
 """Writes the site."""
 
-import importlib.util
+import importlib.metadata
 import shlex
 import shutil
 from collections.abc import Callable, Iterator, Sequence
@@ -20,11 +20,11 @@ from perf_history.report.site.operator_data import view_document
 from perf_history.report.site.overview_data import catalog_document
 from perf_history.report.site.packing import Document
 from perf_history.report.site.templating import front_files
-from perf_history.system.errors import UserError
 
 _STATIC = Path(__file__).parent / "static"
+# A page opened from a file cannot import modules, so files are joined.
 # Scripts run in this order: the parts that pages share, the pages, and last the one that starts them.
-_SCRIPT_FOLDERS = ("base", "charts", "pages")
+_JOINED = {"site.js": ("base/*.js", "charts/*.js", "pages/*.js", "main.js"), "site.css": ("styles/*.css",)}
 
 
 @dataclass(frozen=True)
@@ -41,32 +41,18 @@ def write_site(
 ) -> list[str]:
     """Returns warnings. `off_branch` holds further commits for the Compare page."""
     contents = Contents(history, alerts)
-    scripts = [
-        *(path for name in _SCRIPT_FOLDERS for path in sorted((_STATIC / name).glob("*.js"))),
-        _STATIC / "main.js",
-    ]
 
     def fill(assets: Path) -> None:
-        shutil.copyfile(_plotly_bundle(), assets / "plotly.min.js")
-        _join(scripts, assets / "site.js")
-        _join(sorted((_STATIC / "styles").glob("*.css")), assets / "site.css")
+        # Found without importing Plotly, which takes longer than all the rest of a small report.
+        plotly = importlib.metadata.distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
+        shutil.copyfile(str(plotly), assets / "plotly.min.js")
+        for name, patterns in _JOINED.items():
+            parts = (path for pattern in patterns for path in sorted(_STATIC.glob(pattern)))
+            (assets / name).write_bytes(b"\n".join(map(Path.read_bytes, parts)))
         for name, document in _documents(contents, about, off_branch, _copy_kernels(contents, about, assets)):
             (assets / f"{name}.js").write_text(packing.script(name, document), encoding="ascii")
 
     return folder.replace_site(target, fill, lambda assets: front_files(contents, about.project, assets))
-
-
-def _plotly_bundle() -> Path:
-    """Found without importing Plotly, which takes longer than all the rest of a small report."""
-    spec = importlib.util.find_spec("plotly")
-    if spec is None or spec.origin is None:
-        raise UserError("The site needs Plotly. Install it: pip install plotly.")
-    return Path(spec.origin).parent / "package_data" / "plotly.min.js"
-
-
-def _join(sources: Sequence[Path], target: Path) -> None:
-    """A page opened from a file cannot import modules."""
-    target.write_bytes(b"\n".join(path.read_bytes() for path in sources))
 
 
 def _copy_kernels(contents: Contents, about: About, assets: Path) -> dict[str, str]:

@@ -1,7 +1,5 @@
 """What was recorded with each point, and what follows from it."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
@@ -19,13 +17,6 @@ TEXTS = (
 )
 # What the site reads beyond the analysis.
 MORE_COLUMNS = (*NUMBER_COLUMNS, "card", "conditions")
-
-
-class Work(NamedTuple):
-    """For each point of a series. NaN where it is not known."""
-
-    bytes_moved: Floats
-    flops: Floats
 
 
 class Columns:
@@ -46,17 +37,17 @@ class Columns:
         code = self.codes[column][row]
         return None if code == UNKNOWN else self.names[column][code]
 
-    def work(self, series: Series) -> Work | None:
-        if series.unit != SECONDS or not {"bytes_moved", "flops"} & self.numbers.keys():
-            return None
-        return Work(self._declared("bytes_moved", series), self._declared("flops", series))
+    def work(self, series: Series) -> dict[str, Floats]:
+        """The bytes and FLOPs of each point, by column. NaN where they are not known."""
+        is_declared = series.unit == SECONDS and any(rate.work in self.numbers for rate in RATES)
+        return {rate.work: self._declared(rate.work, series) for rate in RATES} if is_declared else {}
 
     def shares(self, series: Series) -> Shares | None:
         """For each point. None where no work is declared."""
         if not (work := self.work(series)):
             return None
         ceilings = {name: self._positive(name, self._history.newest_rows[series.points]) for name in CEILINGS}
-        return ceiling_shares({"value": self._history.points.value[series.points], **work._asdict(), **ceilings})
+        return ceiling_shares({"value": self._history.points.value[series.points], **work, **ceilings})
 
     def _positive(self, column: str, rows: Indices) -> Floats:
         if column not in self.numbers:

@@ -1,7 +1,7 @@
 """The data of the Compare page: the same values as in the views, but by commit, so that two commits load quickly."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import count, pairwise
 
 import numpy as np
 
@@ -39,7 +39,7 @@ def compare_documents(contents: Contents, off_branch: History | None) -> Iterato
     cases: dict[tuple[str, str, str], int] = {}
     case_records: list[Document] = []
     blocks: dict[tuple[str, str], list[Document]] = {}
-    block_count = 0
+    file_names = (f"values-{number}" for number in count())
     for history, tracks, offset in _parts(contents, off_branch):
         for track in tracks:
             numbers = []
@@ -51,8 +51,7 @@ def compare_documents(contents: Contents, off_branch: History | None) -> Iterato
                     case_records.append({**names, **limits_document(series.limits)})
                 numbers.append(cases[key])
             for positions, block in _blocks(history, track, numbers, offset):
-                name = f"values-{block_count}"
-                block_count += 1
+                name = next(file_names)
                 blocks.setdefault((track.machine, track.env), []).append({"name": name, "positions": positions})
                 yield name, block
 

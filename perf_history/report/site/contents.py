@@ -4,8 +4,8 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from perf_history.report.site.packing import Document
 from perf_history.system.commits import short
 
 _LONGEST_SUBJECT = 300
+_view_key = attrgetter("key.benchmark", "unit")
 
 
 @dataclass(frozen=True)
@@ -59,14 +60,11 @@ class Contents:
         for track in self.tracks:
             for (benchmark, unit), members in groupby(sorted(track.series, key=_view_key), _view_key):
                 self.views.append(BenchmarkView(len(self.views), track, benchmark, unit, list(members)))
+        self.view_of = {series.key: view for view in self.views for series in view.series}
         self.changes: dict[SeriesKey, list[tuple[Alert, Change]]] = defaultdict(list)
         for alert in self.alerts:
             for case in alert.cases:
                 self.changes[case.key].append((alert, case))
-
-    @cached_property
-    def view_of(self) -> dict[SeriesKey, BenchmarkView]:
-        return {series.key: view for view in self.views for series in view.series}
 
     def commit(self, position: int) -> Document:
         return commit_document(self.history.timeline.entries[position], position)
@@ -97,10 +95,6 @@ def commit_document(entry: TimelineCommit, position: int) -> Document:
         "date": int(entry.date.timestamp()) if entry.date else None,
         "subject": entry.subject[:_LONGEST_SUBJECT],
     }
-
-
-def _view_key(series: Series) -> tuple[str, str]:
-    return series.key.benchmark, series.unit
 
 
 def limits_document(limits: Limits) -> Document:

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from perf_history.system import atomic
 from perf_history.system.errors import UserError
 
 PAGE, FEED, BADGE = "index.html", "alerts.atom", "badge.svg"
@@ -74,10 +75,7 @@ def _build(target: Path, fill: Callable[[Path], None], front: Callable[[str], Ma
     assets = target / f"site-{_digest(fresh)}"
     files = front(assets.name)
     for name, text in files.items():
-        with (scratch / name).open("w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
+        atomic.write_text(scratch / name, text)
 
     if assets.is_dir():
         # The page that is up may be using it. File by file it stays whole, and is mended if it was damaged.

@@ -15,7 +15,7 @@ from perf_history.model.causes import changed_tools
 from perf_history.model.metrics import METRICS
 from perf_history.report.site import packing
 from perf_history.report.site.alert_data import alert_summary
-from perf_history.report.site.columns import CEILINGS, Work
+from perf_history.report.site.columns import CEILINGS
 from perf_history.report.site.contents import BenchmarkView, Contents, limits_document, owners_of
 from perf_history.report.site.packing import Document
 from perf_history.system.commits import short
@@ -40,7 +40,7 @@ def view_document(contents: Contents, view: BenchmarkView, kernel_files: dict[st
     numbers = {name: column[rows] for name, column in columns.numbers.items() if name in CEILINGS}
     numbers |= {name: column[points] for name, column in columns.metrics.items()}
     if works := [work for series in view.series if (work := columns.work(series))]:
-        numbers |= dict(zip(Work._fields, map(np.concatenate, zip(*works, strict=True)), strict=True))
+        numbers |= {name: np.concatenate([work[name] for work in works]) for name in works[0]}
     if shares := [one for series in view.series if (one := columns.shares(series))]:
         numbers["share"] = np.concatenate([one.tighter for one in shares])
         packed["limit"] = packing.numbers(np.concatenate([one.limit for one in shares]))
@@ -131,8 +131,7 @@ def _setup_changes(contents: Contents, view: BenchmarkView, points: Indices) -> 
         old, new = known[changed], known[changed + 1]
         places = np.stack([history.points.position[points[new]], codes[old], codes[new]], axis=1)
         for position, before, after in np.unique(places, axis=0).tolist():
-            for sentence in _sentences(column, names[before], names[after]):
-                found[position][sentence] = None
+            found[position] |= dict.fromkeys(_sentences(column, names[before], names[after]))
     return [(position, list(found[position])) for position in sorted(found)]
 
 

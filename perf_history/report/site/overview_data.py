@@ -15,7 +15,7 @@ from perf_history.model.case import describe_value
 from perf_history.model.metrics import METRICS, RATES, Metric
 from perf_history.report.site import packing
 from perf_history.report.site.alert_data import alert_summary
-from perf_history.report.site.contents import BenchmarkView, Contents, Track, case_label
+from perf_history.report.site.contents import BenchmarkView, Contents, case_label
 from perf_history.report.site.headline import failing_series, headline_of
 from perf_history.report.site.packing import Document
 from perf_history.system.text import first_line
@@ -75,7 +75,7 @@ def _metric_record(metric: Metric) -> Document:
 
 
 def _track_records(contents: Contents) -> Iterator[Document]:
-    history = contents.history
+    history, entries = contents.history, contents.history.timeline.entries
     when = history.rows["measured_at"].fillna(history.rows["commit_date"])
     instants = pd.DatetimeIndex(when).tz_localize(None).as_unit("s").to_numpy()
     for track in contents.tracks:
@@ -88,16 +88,10 @@ def _track_records(contents: Contents) -> Iterator[Document]:
             "series": len(track.series),
             "commits": len(track.positions),
             "newest": contents.commit(newest),
-            "behind": _commits_behind(contents, track),
+            "behind": sum(entry.in_git == entries[newest].in_git for entry in entries[newest + 1 :]),
             "reportedAt": int(seconds.max()) if len(seconds) else None,
             "staleAfter": _longest_silence(seconds),
         }
-
-
-def _commits_behind(contents: Contents, track: Track) -> int:
-    entries = contents.history.timeline.entries
-    newest = int(track.positions[-1])
-    return sum(entry.in_git == entries[newest].in_git for entry in entries[newest + 1 :])
 
 
 def _longest_silence(seconds: Indices) -> int:

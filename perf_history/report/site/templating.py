@@ -2,7 +2,6 @@
 
 import uuid
 from datetime import UTC, datetime
-from pathlib import Path
 
 import jinja2
 import pandas as pd
@@ -24,7 +23,7 @@ _FEED_NAMESPACE = uuid.UUID("6f1d3c0a-52b7-4a0e-9a44-0c6f5f2f8e11")
 
 def front_files(contents: Contents, project: str, assets: str) -> dict[str, str]:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        loader=jinja2.PackageLoader(__package__),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
