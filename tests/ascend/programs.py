@@ -2,8 +2,9 @@
 
 import tilelang.ascend.language as T
 
-from tile_ops_kernels.ascend.pipeline import COPY_IN, COPY_OUT, SCALAR, VECTOR, Ring, set_flag, wait_flag
-from tile_ops_kernels.ascend.vectors import await_memory, columns, load, store, vector_code
+from tile_ops_kernels.ascend.chip import LANES
+from tile_ops_kernels.ascend.pipeline import COPY_IN, COPY_OUT, SCALAR, VECTOR, InPlaceRing, Ring, set_flag, wait_flag
+from tile_ops_kernels.ascend.vectors import await_memory, columns, load, on_cores, store, vector_code
 
 ROWS, WIDTH, CORES = 6, 128, 2
 
@@ -34,3 +35,22 @@ def scale_rows(buffer_width=WIDTH):
                             T.copy(squared[:WIDTH], y[step * CORES + core, :])
 
     return scale_rows
+
+
+def narrow_row():
+    """The first 64 values of `y` are `x` in bf16. The others are what the buffer held."""
+    ring = InPlaceRing(1)
+
+    @T.prim_func
+    def narrow_row(x: T.Tensor((LANES,), "float32"), y: T.Tensor((3 * LANES,), "bfloat16")):
+        with on_cores(1):
+            wide, narrow = T.alloc_shared((LANES,), "float32"), T.alloc_shared((3 * LANES,), "bfloat16")
+            with ring.in_use():
+                with ring.turn_of(COPY_IN, 0):
+                    T.copy(x, wide)
+                with ring.turn_of(VECTOR, 0), vector_code():
+                    store(narrow[0], load(wide[0]))
+                with ring.turn_of(COPY_OUT, 0):
+                    T.copy(narrow, y)
+
+    return narrow_row

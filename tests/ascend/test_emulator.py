@@ -5,22 +5,26 @@ import re
 import pytest
 import torch
 
-from tests.ascend.programs import ROWS, WIDTH, scale_rows
+from tests.ascend.programs import ROWS, WIDTH, narrow_row, scale_rows
 from tests.support import toy
 
 pytestmark = pytest.mark.emulated
 BUFFER_ADDRESS = r"\(__ubuf__ \w+\*\)\(+&\(+__ubuf__ float\*\)buf_dyn_shmem\)\["
 
 
-def run(card, pattern=None, replacement=""):
+def damage(pattern, replacement):
     def edit(source):
         damaged, count = re.subn(pattern, replacement, source) if pattern else (source, 1)
         assert count, f"{pattern} is not in:\n{source}"
         return damaged
 
+    return edit
+
+
+def run(card, pattern=None, replacement=""):
     x, y = torch.rand(ROWS, WIDTH) + 1, torch.zeros(ROWS, WIDTH)
     x[3, 0] = -1
-    card.compile(scale_rows(), edit)(x, y, 3.0)
+    card.compile(scale_rows(), damage(pattern, replacement))(x, y, 3.0)
     return x, y
 
 
@@ -82,6 +86,29 @@ def test_two_cores_write_the_same_row(card):
 def test_unwritten_bytes_of_the_buffer_are_nan(card):
     _, y = run(card, r"(gm2ub_align.*, 1, )512,", r"\g<1>500,")
     assert y[0].isnan().tolist() == [False] * (WIDTH - 3) + [True] * 3
+
+
+@pytest.mark.parametrize(("sizes", "fault"), [("0, 512", "0 rows of 512"), ("1, 0", "1 rows of 0")])
+def test_an_empty_copy(card, sizes, fault):
+    with pytest.raises(RuntimeError, match=f"no copy can have {fault} bytes"):
+        run(card, r"(gm2ub_align.*, )1, 512,", rf"\g<1>{sizes},")
+
+
+def narrowed(card, x, pattern=None, replacement=""):
+    y = torch.zeros(3 * len(x), dtype=torch.bfloat16)
+    card.compile(narrow_row(), damage(pattern, replacement))(x, y)
+    return y.view(3, -1)
+
+
+def test_a_cast_loses_nan_and_infinity_unless_the_kernel_turns_global_saturation_off(card):
+    x, largest = torch.tensor([torch.nan, torch.inf, -torch.inf, 1.5]).repeat(16), torch.finfo(torch.bfloat16).max
+    torch.testing.assert_close(narrowed(card, x)[0], x.bfloat16(), equal_nan=True)
+    assert narrowed(card, x, r"asc_set_ctrl.*")[0, :4].tolist() == [0, largest, -largest, 1.5]
+
+
+def test_the_offset_of_a_packing_store_counts_32_bit_elements(card):
+    y = narrowed(card, torch.ones(64), r"(vsts_pack_b32.*, )0,", r"\g<1>64,")
+    assert (y == 1).all(1).tolist() == [False, False, True]
 
 
 def test_an_instruction_outside_the_model_is_refused(card):

@@ -38,7 +38,7 @@ def test_each_byte_of_the_streams_is_moved_once(emulated):
     grad_out, x, mix = random_inputs((9,), 4, 7168)
     tile_ops.mhc_stream_mix_fwd(x, mix)
     source, _, output = emulated.regions
-    assert (source.read, output.written) == (x.nbytes, x.nbytes)
+    assert (source.read, source.read_into_l2, output.written) == (x.nbytes, 0, x.nbytes)
     tile_ops.mhc_stream_mix_bwd(grad_out, x, mix)
     grad, source, _, grad_x, grad_mix = emulated.regions
     assert (grad.read, source.read, grad_x.written, grad_mix.written) == (x.nbytes, x.nbytes, x.nbytes, mix.nbytes)

@@ -5,8 +5,8 @@ from typing import Any
 import tilelang.ascend.language as T
 
 from tile_ops_kernels.ascend.chip import LINE_ELEMENTS
-from tile_ops_kernels.ascend.pipeline import COPY_IN, COPY_OUT, VECTOR, Pieces, Ring
-from tile_ops_kernels.ascend.vectors import columns, load, store, vector_code
+from tile_ops_kernels.ascend.pipeline import COPY_IN, COPY_OUT, VECTOR, Pieces, Ring, read_once
+from tile_ops_kernels.ascend.vectors import columns, load, on_cores, store, vector_code
 from tile_ops_kernels.engram_math import STREAMS
 
 MAX_PIECE = 8192
@@ -25,7 +25,7 @@ def engram_fused_weight(hidden: int, *, cores: int) -> Any:
         weight_embed: T.Tensor((STREAMS, hidden), "bfloat16"),
         weight_fused: T.Tensor((STREAMS, hidden), "float32"),
     ) -> None:
-        with T.Kernel(blocks) as core:
+        with on_cores(blocks) as core:
             factors = T.alloc_shared((SLOTS, 2, pieces.size), "bfloat16")
             product = T.alloc_shared((SLOTS, pieces.size), "float32")
             with inputs.in_use(), outputs.in_use():
@@ -33,7 +33,7 @@ def engram_fused_weight(hidden: int, *, cores: int) -> Any:
                     own, width = pieces.at(step * blocks + core)
                     with inputs.filling(step) as slot:
                         for index, weight in enumerate((weight_hidden, weight_embed)):
-                            T.copy(T.reshape(weight, (elements,))[own], factors[slot, index, :width])
+                            read_once(T.reshape(weight, (elements,))[own], factors[slot, index, :width])
                     with inputs.draining(step) as slot, outputs.filling(step), vector_code():
                         _multiply(factors, product, slot, pieces.size)
                     with outputs.draining(step) as slot:

@@ -3,6 +3,9 @@
 A token is visited twice, in tiles of columns. The first visit sums `grad_out * v` and yields `grad_v`; the second
 needs that whole sum for the other gradients. Each step makes a first visit to one tile, and a second visit to the same
 tile of the token before. So every step moves the same bytes, and only `grad_out` waits on the core between visits.
+Results overwrite operands that are used up, which leaves room for wide tiles:
+
+    grad_out of the token before -> grad_x        k -> grad_k        x, first row -> grad_v
 
 A core also keeps the weights of its streams and their gradient. Where four streams' do not fit, two cores take two
 each. Both then read `v`, and each reads half of its partner's `grad_out`.
@@ -13,9 +16,19 @@ from typing import Any
 
 import tilelang.ascend.language as T
 
-from tile_ops_kernels.ascend.chip import BUFFER_BYTES, KEEP_IN_L2, LANES, LINE_ELEMENTS, REGISTER_BYTES
+from tile_ops_kernels.ascend.chip import BUFFER_BYTES, KEEP_IN_L2, LANES, LINE_ELEMENTS, PASS_L2, REGISTER_BYTES
 from tile_ops_kernels.ascend.gate_math import gate_slope
-from tile_ops_kernels.ascend.pipeline import COPY_IN, COPY_OUT, VECTOR, Pieces, Ring, held_index, share
+from tile_ops_kernels.ascend.pipeline import (
+    COPY_IN,
+    COPY_OUT,
+    FLAGS,
+    VECTOR,
+    InPlaceRing,
+    Pieces,
+    held_index,
+    read_once,
+    share,
+)
 from tile_ops_kernels.ascend.vectors import (
     Accumulator,
     await_memory,
@@ -24,6 +37,7 @@ from tile_ops_kernels.ascend.vectors import (
     load,
     load_one,
     loop,
+    on_cores,
     store,
     store_one,
     vector_code,
@@ -32,7 +46,7 @@ from tile_ops_kernels.ascend.vectors import (
 from tile_ops_kernels.engram_math import STREAMS, norm_factor, similarity
 from tile_ops_kernels.sizes import ceil_div, round_up
 
-INPUT_SLOTS, OUTPUT_SLOTS = 3, 2
+MIN_SLOTS = 3
 # Below this a step is too short for its fixed cost, and a pair of cores does better.
 MIN_TILE_ALONE = 512
 # A register holds one of these for each row of 16 tokens. One set is in use while the next arrives.
@@ -47,6 +61,7 @@ class Plan:
     hidden: int
     team: int
     tile: int
+    slots: int = MIN_SLOTS
 
     @property
     def streams(self) -> int:
@@ -58,23 +73,24 @@ class Plan:
 
     @property
     def grad_slots(self) -> int:
-        """A tile of `grad_out` stays from its load until its second visit."""
-        return self.tiles + INPUT_SLOTS
+        """A tile of `grad_out` stays from its load until `grad_x` has left in its place."""
+        return self.tiles + self.slots
 
     @property
     def buffer_bytes(self) -> int:
         inputs = 2 * self.streams + 1 + (STREAMS - self.streams)
-        bf16_tiles = self.grad_slots * self.streams + INPUT_SLOTS * inputs + OUTPUT_SLOTS * (2 * self.streams + 1)
+        bf16_tiles = self.grad_slots * self.streams + self.slots * inputs
         registers = SAVED_SETS * len(SAVED) + len(FACTORS) + self.streams
         return 2 * 4 * self.streams * self.hidden + 2 * bf16_tiles * self.tile + registers * REGISTER_BYTES
 
 
 def choose_plan(hidden: int) -> Plan:
-    """The smallest team, then the fewest tiles, as even as whole lines allow."""
+    """The smallest team, then the fewest tiles, as even as whole lines allow, then the most slots."""
     counts = range(1, ceil_div(hidden, LINE_ELEMENTS) + 1)
     widths = sorted({min(hidden, round_up(ceil_div(hidden, count), LINE_ELEMENTS)) for count in counts}, reverse=True)
-    plans = [Plan(hidden, 1, width) for width in widths if width >= min(hidden, MIN_TILE_ALONE)]
-    plans += [Plan(hidden, 2, width) for width in widths]
+    shapes = [(1, width) for width in widths if width >= min(hidden, MIN_TILE_ALONE)]
+    shapes += [(2, width) for width in widths]
+    plans = [Plan(hidden, *shape, slots) for shape in shapes for slots in range(FLAGS, MIN_SLOTS - 1, -1)]
     return next((plan for plan in plans if plan.buffer_bytes <= BUFFER_BYTES), plans[-1])
 
 
@@ -92,7 +108,9 @@ def engram_gate_bwd(hidden: int) -> Any:
     num_tokens = T.dynamic("num_tokens", "int64")
     num_partials = T.dynamic("num_partials", "int64")
     plan = choose_plan(hidden)
-    inputs, outputs = Ring(COPY_IN, VECTOR, INPUT_SLOTS), Ring(VECTOR, COPY_OUT, OUTPUT_SLOTS)
+    ring, ahead = InPlaceRing(plan.slots), plan.slots - 1
+    # For `grad_out` and `v`, which both cores of a pair read.
+    shared = KEEP_IN_L2 if plan.team > 1 else PASS_L2
 
     @T.prim_func
     def engram_gate_bwd(
@@ -109,7 +127,7 @@ def engram_gate_bwd(hidden: int) -> Any:
         grad_w_partial: T.Tensor((num_partials, STREAMS, hidden), "float32"),
         clamp_value: T.float32,
     ) -> None:
-        with T.Kernel(num_partials * plan.team) as core:
+        with on_cores(num_partials * plan.team) as core:
             partial, member = core // plan.team, T.cast(core, "int32") % plan.team
             chip = OnCore(plan, member, clamp_value)
             kv_rows = T.reshape(kv, (num_tokens, STREAMS + 1, hidden))
@@ -120,15 +138,19 @@ def engram_gate_bwd(hidden: int) -> Any:
             steps = (tokens + 1) * plan.tiles
             with vector_code():
                 chip.clear_sums()
-            with inputs.in_use(), outputs.in_use():
-                for turn in T.serial(steps + INPUT_SLOTS - 1):
+            with ring.in_use():
+                for turn in T.serial(steps + ahead):
                     if turn < steps:
                         coming = Step(plan, member, turn)
                         token, tile, width = first_token + coming.token, coming.columns, coming.width
-                        with inputs.filling(turn) as slot:
+                        with ring.turn_of(COPY_IN, turn) as slot:
                             if coming.token < tokens:
-                                T.copy(grad_out[token, own, tile], chip.grad_out[coming.first_slot, :, :width])
-                                T.copy(kv_rows[token, STREAMS, tile], chip.v[slot, :width])
+                                T.copy(
+                                    grad_out[token, own, tile],
+                                    chip.grad_out[coming.first_slot, :, :width],
+                                    l2_cache_ctrl=shared,
+                                )
+                                T.copy(kv_rows[token, STREAMS, tile], chip.v[slot, :width], l2_cache_ctrl=shared)
                                 if plan.team > 1 and coming.yields_grad_v:
                                     T.copy(grad_out[token, partners, tile], chip.partner_grad_out[slot, :, :width])
                                 if turn % (TOKENS_PER_SET * plan.tiles) == 0:
@@ -142,12 +164,12 @@ def engram_gate_bwd(hidden: int) -> Any:
                             if coming.token == 0:
                                 T.copy(weight_fused[own, tile], chip.weight[:, tile])
                             else:
-                                T.copy(hidden_states[token - 1, own, tile], chip.x[slot, :, :width])
-                                T.copy(kv_rows[token - 1, own, tile], chip.k[slot, :, :width])
-                    if turn >= INPUT_SLOTS - 1:
-                        step = Step(plan, member, turn - (INPUT_SLOTS - 1))
+                                read_once(hidden_states[token - 1, own, tile], chip.x[slot, :, :width])
+                                read_once(kv_rows[token - 1, own, tile], chip.k[slot, :, :width])
+                    if turn >= ahead:
+                        step = Step(plan, member, turn - ahead)
                         token, tile, width = first_token + step.token, step.columns, step.width
-                        with inputs.draining(step.index), outputs.filling(step.index):
+                        with ring.turn_of(VECTOR, step.index):
                             if step.token > 0:
                                 with vector_code():
                                     chip.second_visit(step)
@@ -161,16 +183,18 @@ def engram_gate_bwd(hidden: int) -> Any:
                                 if step.index % plan.tiles == plan.tiles - 1:
                                     with vector_code():
                                         chip.compute_factors(step)
-                        with outputs.draining(step.index) as slot:
+                        with ring.turn_of(COPY_OUT, step.index) as slot:
                             if step.token > 0:
-                                T.copy(chip.grad_x[slot, :, :width], grad_hidden_states[token - 1, own, tile])
-                                T.copy(chip.grad_k[slot, :, :width], grad_kv_rows[token - 1, own, tile])
+                                T.copy(
+                                    chip.grad_out[step.second_slot, :, :width], grad_hidden_states[token - 1, own, tile]
+                                )
+                                T.copy(chip.k[slot, :, :width], grad_kv_rows[token - 1, own, tile])
                             if step.token == tokens:
                                 T.copy(
                                     chip.grad_w[:, tile], grad_w_partial[partial, own, tile], l2_cache_ctrl=KEEP_IN_L2
                                 )
                             elif step.yields_grad_v:
-                                T.copy(chip.grad_v[slot, :width], grad_kv_rows[token, STREAMS, tile])
+                                T.copy(chip.x[slot, 0, :width], grad_kv_rows[token, STREAMS, tile])
 
     return engram_gate_bwd
 
@@ -183,8 +207,7 @@ class Step:
         self.token = token = index // plan.tiles
         self.columns, self.width = Pieces(plan.hidden, plan.tile).at(index % plan.tiles)
         self.start, self.held_width = held_index(self.columns.start), held_index(self.width)
-        self.input_slot = held_index(index % INPUT_SLOTS)
-        self.output_slot = held_index(index % OUTPUT_SLOTS)
+        self.slot = held_index(index % plan.slots)
         self.first_slot = held_index(index % plan.grad_slots)
         self.second_slot = held_index((index + plan.grad_slots - plan.tiles) % plan.grad_slots)
         self.saved_set = held_index(token // TOKENS_PER_SET % SAVED_SETS)
@@ -205,12 +228,10 @@ class OnCore:
         tiles = (plan.streams, plan.tile)
         self.weight, self.grad_w = (T.alloc_shared((plan.streams, plan.hidden), "float32") for _ in range(2))
         self.grad_out = T.alloc_shared((plan.grad_slots, *tiles), "bfloat16")
-        self.x, self.k = (T.alloc_shared((INPUT_SLOTS, *tiles), "bfloat16") for _ in range(2))
-        self.v = T.alloc_shared((INPUT_SLOTS, plan.tile), "bfloat16")
+        self.x, self.k = (T.alloc_shared((plan.slots, *tiles), "bfloat16") for _ in range(2))
+        self.v = T.alloc_shared((plan.slots, plan.tile), "bfloat16")
         if plan.team > 1:
-            self.partner_grad_out = T.alloc_shared((INPUT_SLOTS, *tiles), "bfloat16")
-        self.grad_x, self.grad_k = (T.alloc_shared((OUTPUT_SLOTS, *tiles), "bfloat16") for _ in range(2))
-        self.grad_v = T.alloc_shared((OUTPUT_SLOTS, plan.tile), "bfloat16")
+            self.partner_grad_out = T.alloc_shared((plan.slots, *tiles), "bfloat16")
         self.saved = T.alloc_shared((SAVED_SETS, len(SAVED), LANES), "float32")
         self.factors = T.alloc_shared((len(FACTORS), LANES), "float32")
         self.grad_gate_lanes = T.alloc_shared((plan.streams, LANES), "float32")
@@ -229,13 +250,13 @@ class OnCore:
         streams = [self.own_stream + row for row in rows] + [self.partner_stream + row for row in partner_rows]
         gates = [load_one(self.saved[step.saved_set, GATE, step.first_lane + each]) for each in streams if with_grad_v]
         for column in columns(step.held_width):
-            value = load(self.v[step.input_slot, column])
+            value = load(self.v[step.slot, column])
             grads = [load(self.grad_out[step.first_slot, row, column]) for row in rows]
             for running, grad in zip(sums, grads, strict=True):
                 running.add_product(grad, value)
             if with_grad_v:
-                grads += [load(self.partner_grad_out[step.input_slot, row, column]) for row in partner_rows]
-                store(self.grad_v[step.output_slot, column], weighted_sum(gates, grads))
+                grads += [load(self.partner_grad_out[step.slot, row, column]) for row in partner_rows]
+                store(self.x[step.slot, 0, column], weighted_sum(gates, grads))
         for row, running in enumerate(sums):
             store(self.grad_gate_lanes[row, 0], running.value())
 
@@ -262,11 +283,11 @@ class OnCore:
                 load_one(self.factors[name, lane]) for name in (GRAD_DOT, MINUS_NORM_X, MINUS_NORM_K)
             )
             for column in columns(step.held_width):
-                x, k = load(self.x[step.input_slot, row, column]), load(self.k[step.input_slot, row, column])
+                x, k = load(self.x[step.slot, row, column]), load(self.k[step.slot, row, column])
                 scaled_weight = grad_dot * load(self.weight[row, step.start + column])
                 grad = load(self.grad_out[step.second_slot, row, column])
                 grad_x = grad.plus_product(scaled_weight, k).plus_product(minus_norm_x, x)
-                store(self.grad_x[step.output_slot, row, column], grad_x)
-                store(self.grad_k[step.output_slot, row, column], (scaled_weight * x).plus_product(minus_norm_k, k))
+                store(self.grad_out[step.second_slot, row, column], grad_x)
+                store(self.k[step.slot, row, column], (scaled_weight * x).plus_product(minus_norm_k, k))
                 grad_w = self.grad_w[row, step.start + column]
                 store(grad_w, load(grad_w).plus_product(grad_dot, x * k))

@@ -14,10 +14,12 @@ from tile_ops_kernels.ascend.gate_math import gate_of, inverse_rms
 from tile_ops_kernels.ascend.pipeline import (
     COPY_IN,
     COPY_OUT,
+    FLAGS,
     SCALAR,
     VECTOR,
     Ring,
     held_index,
+    read_once,
     set_flag,
     share,
     wait_flag,
@@ -29,6 +31,7 @@ from tile_ops_kernels.ascend.vectors import (
     load,
     load_one,
     loop,
+    on_cores,
     store,
     store_one,
     sum_products,
@@ -50,14 +53,16 @@ class Plan:
     hidden: int
     streams: int
     input_slots: int
+    output_slots: int
 
     @property
     def steps_per_token(self) -> int:
         return STREAMS // self.streams
 
     @property
-    def output_slots(self) -> int:
-        return min(2, self.input_slots)
+    def kv_rows(self) -> int:
+        """The rows of a step's one copy from `kv`. The value follows the last key, so a whole token takes it along."""
+        return self.streams + (self.streams == STREAMS)
 
     @property
     def value_slots(self) -> int:
@@ -71,16 +76,22 @@ class Plan:
 
 
 def choose_plan(hidden: int) -> Plan:
-    """Wide steps come first, since each step waits once for the gate's chain of roots and divisions."""
-    plans = [Plan(hidden, streams, slots) for streams in (4, 2, 1) for slots in (4, 3, 2)]
-    return next((plan for plan in plans if plan.buffer_bytes <= BUFFER_BYTES), Plan(hidden, 1, 1))
+    """The widest step that has three input slots, and then the most slots.
+
+    Each step waits once for the gate's chain of roots and divisions, so wide steps come first. A third input slot is
+    worth more than a second output slot, since a store also overlaps the next step's sums.
+    """
+    depths = [*((slots, 2) for slots in range(FLAGS, 2, -1)), (3, 1)]
+    plans = [Plan(hidden, streams, *depth) for streams in (4, 2, 1) for depth in depths]
+    plans += [Plan(hidden, 1, 2, 2), Plan(hidden, 1, 2, 1), Plan(hidden, 1, 1, 1)]
+    return next((plan for plan in plans if plan.buffer_bytes <= BUFFER_BYTES), plans[-1])
 
 
 def engram_gate_fwd(hidden: int, save_for_backward: bool, *, cores: int) -> Any:
     num_tokens = T.dynamic("num_tokens", "int64")
     plan = choose_plan(hidden)
     inputs, outputs = Ring(COPY_IN, VECTOR, plan.input_slots), Ring(VECTOR, COPY_OUT, plan.output_slots)
-    ahead, span = plan.input_slots - 1, plan.streams * hidden
+    ahead, span = plan.input_slots - 1, plan.kv_rows * hidden
 
     @T.prim_func
     def engram_gate_fwd(
@@ -95,7 +106,7 @@ def engram_gate_fwd(hidden: int, save_for_backward: bool, *, cores: int) -> Any:
         eps: T.float32,
         clamp_value: T.float32,
     ) -> None:
-        with T.Kernel(T.min(num_tokens, cores)) as core:
+        with on_cores(T.min(num_tokens, cores)) as core:
             chip = OnCore(plan, eps, clamp_value)
             first_token, tokens = share(num_tokens, T.min(num_tokens, cores), core)
             steps = tokens * plan.steps_per_token
@@ -106,10 +117,10 @@ def engram_gate_fwd(hidden: int, save_for_backward: bool, *, cores: int) -> Any:
                         coming = Step(plan, turn)
                         token, stream = first_token + coming.token, coming.first_stream
                         with inputs.filling(turn) as slot:
-                            T.copy(hidden_states[token, stream : stream + plan.streams, :], chip.x[slot, :, :])
-                            T.copy(kv[token, stream * hidden : stream * hidden + span], chip.k[slot, :])
-                            if stream == 0:
-                                T.copy(kv[token, STREAMS * hidden :], chip.v[coming.value_slot, :])
+                            read_once(hidden_states[token, stream : stream + plan.streams, :], chip.x[slot, :, :])
+                            read_once(kv[token, stream * hidden : stream * hidden + span], chip.k[slot, :])
+                            if plan.streams < STREAMS and stream == 0:
+                                read_once(kv[token, STREAMS * hidden :], chip.v[coming.value_slot, :])
                             if coming.token == 0:
                                 streams = slice(stream, stream + plan.streams)
                                 T.copy(weight_fused[streams, :], chip.weight[streams, :])
@@ -166,8 +177,10 @@ class OnCore:
         self.hidden, self.streams, self.eps, self.clamp_value = plan.hidden, plan.streams, eps, clamp_value
         self.weight = T.alloc_shared((STREAMS, plan.hidden), "float32")
         self.x = T.alloc_shared((plan.input_slots, plan.streams, plan.hidden), "bfloat16")
-        self.k = T.alloc_shared((plan.input_slots, plan.streams * plan.hidden), "bfloat16")
-        self.v = T.alloc_shared((plan.value_slots, plan.hidden), "bfloat16")
+        self.k = T.alloc_shared((plan.input_slots, plan.kv_rows * plan.hidden), "bfloat16")
+        self.v, self.v_start = self.k, STREAMS * plan.hidden
+        if plan.streams < STREAMS:
+            self.v, self.v_start = T.alloc_shared((plan.value_slots, plan.hidden), "bfloat16"), 0
         self.out = T.alloc_shared((plan.output_slots, plan.streams, plan.hidden), "bfloat16")
         self.scalars = T.alloc_shared((SCALAR_SETS, len(SCALARS), LANES), "float32")
 
@@ -179,7 +192,7 @@ class OnCore:
     def add_gated_value(self, step: Step) -> None:
         gates = [load_one(self.scalars[step.scalar_set, GATE, step.first_lane + row]) for row in range(self.streams)]
         for column in columns(self.hidden):
-            value = load(self.v[step.value_slot, column])
+            value = load(self.v[step.value_slot, self.v_start + column])
             for row, gate in enumerate(gates):
                 x = load(self.x[step.input_slot, row, column])
                 store(self.out[step.output_slot, row, column], x.plus_product(gate, value))

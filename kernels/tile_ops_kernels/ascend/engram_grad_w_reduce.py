@@ -4,7 +4,7 @@ from typing import Any
 
 import tilelang.ascend.language as T
 
-from tile_ops_kernels.ascend.pipeline import COPY_IN, COPY_OUT, VECTOR, Pieces, Ring
+from tile_ops_kernels.ascend.pipeline import COPY_IN, COPY_OUT, VECTOR, Pieces, Ring, read_once
 from tile_ops_kernels.ascend.row_sums import (
     BATCHES,
     MAX_PARTIAL_WIDTH,
@@ -13,7 +13,7 @@ from tile_ops_kernels.ascend.row_sums import (
     RowSum,
     sum_partials,
 )
-from tile_ops_kernels.ascend.vectors import columns, load, store, vector_code
+from tile_ops_kernels.ascend.vectors import columns, load, on_cores, store, vector_code
 from tile_ops_kernels.engram_math import STREAMS
 
 
@@ -32,7 +32,7 @@ def engram_grad_w_reduce(hidden: int, *, cores: int) -> Any:
         grad_weight_embed: T.Tensor((STREAMS, hidden), "float32"),
     ) -> None:
         blocks = min(cores, pieces.count)
-        with T.Kernel(blocks) as core:
+        with on_cores(blocks) as core:
             row_sum = RowSum(PARTIALS_PER_BATCH, pieces.size, "float32")
             other_weights = T.alloc_shared((2, pieces.size), "bfloat16")
             old_grads = T.alloc_shared((2, pieces.size), "float32")
@@ -44,8 +44,8 @@ def engram_grad_w_reduce(hidden: int, *, cores: int) -> Any:
                     own, width = pieces.at(turn * blocks + core)
                     with operands.filling(turn):
                         for index in (0, 1):
-                            T.copy(flat_weights[index][own], other_weights[index, :width])
-                            T.copy(flat_grads[index][own], old_grads[index, :width])
+                            read_once(flat_weights[index][own], other_weights[index, :width])
+                            read_once(flat_grads[index][own], old_grads[index, :width])
                     sum_partials(row_sum, T.reshape(grad_w_partial, (num_partials, elements)), own.start, width)
                     with operands.draining(turn), results.filling(turn), vector_code():
                         _update_grads(row_sum, other_weights, old_grads, new_grads)

@@ -5,7 +5,7 @@ from typing import Any
 import tilelang.ascend.language as T
 
 from tile_ops_kernels.ascend.chip import LANES
-from tile_ops_kernels.ascend.pipeline import Pieces, held, held_index, share
+from tile_ops_kernels.ascend.pipeline import Pieces, held, held_index, read_once, share
 from tile_ops_kernels.ascend.stream_mix import INPUTS, OUTPUTS, choose_tiles, mix_rows, row_groups
 from tile_ops_kernels.ascend.vectors import (
     Accumulator,
@@ -15,6 +15,7 @@ from tile_ops_kernels.ascend.vectors import (
     lane_numbers,
     load,
     load_one,
+    on_cores,
     store,
     store_one,
     vector_code,
@@ -34,7 +35,7 @@ def mhc_stream_mix_bwd(streams: int, hidden: int, grad_dtype: str, *, cores: int
         grad_x: T.Tensor((num_tokens, streams, hidden), "bfloat16"),
         grad_mix: T.Tensor((num_tokens, streams, streams), "float32"),
     ) -> None:
-        with T.Kernel(T.min(num_tokens, cores)) as core:
+        with on_cores(T.min(num_tokens, cores)) as core:
             chip = OnCore(streams, tiles, grad_dtype)
             first_token, tokens = share(num_tokens, T.min(num_tokens, cores), core)
             with INPUTS.in_use(), OUTPUTS.in_use():
@@ -42,8 +43,8 @@ def mhc_stream_mix_bwd(streams: int, hidden: int, grad_dtype: str, *, cores: int
                     token, tile = first_token + step // tiles.count, step % tiles.count
                     own, width = tiles.at(tile)
                     with INPUTS.filling(step) as slot:
-                        T.copy(grad_out[token, :, own], chip.grad_out[slot, :, :width])
-                        T.copy(x[token, :, own], chip.x[slot, :, :width])
+                        read_once(grad_out[token, :, own], chip.grad_out[slot, :, :width])
+                        read_once(x[token, :, own], chip.x[slot, :, :width])
                         T.copy(T.reshape(mix, (num_tokens, entries))[token, :], chip.mix[slot, :entries])
                     if tile == 0:
                         chip.clear_sums()

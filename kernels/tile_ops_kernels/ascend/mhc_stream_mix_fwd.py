@@ -5,9 +5,9 @@ from typing import Any
 import tilelang.ascend.language as T
 
 from tile_ops_kernels.ascend.chip import LANES
-from tile_ops_kernels.ascend.pipeline import held_index, share
+from tile_ops_kernels.ascend.pipeline import held_index, read_once, share
 from tile_ops_kernels.ascend.stream_mix import INPUTS, OUTPUTS, choose_tiles, mix_rows
-from tile_ops_kernels.ascend.vectors import load_one, vector_code
+from tile_ops_kernels.ascend.vectors import load_one, on_cores, vector_code
 
 
 def mhc_stream_mix_fwd(streams: int, hidden: int, *, cores: int) -> Any:
@@ -26,7 +26,7 @@ def mhc_stream_mix_fwd(streams: int, hidden: int, *, cores: int) -> Any:
         output: T.Tensor((num_tokens, streams, hidden), "bfloat16"),
     ) -> None:
         blocks = T.min(num_tokens * tiles.count, cores)
-        with T.Kernel(blocks) as core:
+        with on_cores(blocks) as core:
             matrices = T.alloc_shared((INPUTS.slots, LANES), "float32")
             x_tiles = T.alloc_shared((INPUTS.slots, streams, tiles.size), "bfloat16")
             output_tiles = T.alloc_shared((OUTPUTS.slots, streams, tiles.size), "bfloat16")
@@ -36,7 +36,7 @@ def mhc_stream_mix_fwd(streams: int, hidden: int, *, cores: int) -> Any:
                     token = T.truncdiv(first + step, tiles.count)
                     own, width = tiles.at(held_index(T.truncmod(first + step, tiles.count)))
                     with INPUTS.filling(step) as slot:
-                        T.copy(x[token, :, own], x_tiles[slot, :, :width])
+                        read_once(x[token, :, own], x_tiles[slot, :, :width])
                         T.copy(T.reshape(mix, (num_tokens, entries))[token, :], matrices[slot, :entries])
                     with INPUTS.draining(step), OUTPUTS.filling(step):
                         mix_tile(matrices, x_tiles, output_tiles, step, width)

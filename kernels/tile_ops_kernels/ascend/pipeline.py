@@ -5,23 +5,26 @@ work to all three. Nothing orders two pipes but a flag that one sets and the oth
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
 
 import tilelang.ascend.language as T
 from tilelang import tvm
 
+from tile_ops_kernels.ascend.chip import PASS_L2
 from tile_ops_kernels.sizes import ceil_div, round_up
 
 COPY_IN, VECTOR, COPY_OUT, SCALAR = "MTE2", "V", "MTE3", "S"
+# The flags from one pipe to another that a kernel may use.
+FLAGS = 6
 
 
 @dataclass(frozen=True)
 class Ring:
     """Buffer slots that one pipe fills and another drains, in turn. Step `i` uses slot `i % slots`.
 
-    A ring takes one flag for each slot. Rings between the same two pipes must take different ones, all below 6.
+    A ring takes one flag for each slot. Rings between the same two pipes must take different ones, all below `FLAGS`.
     """
 
     producer: str
@@ -54,6 +57,29 @@ class Ring:
 
     def slot(self, step: Any) -> Any:
         return step % self.slots
+
+
+@dataclass(frozen=True)
+class InPlaceRing:
+    """Slots that are copied in, overwritten with results and copied out. With three, every pipe has one to work on."""
+
+    slots: int
+
+    def in_use(self) -> AbstractContextManager[None]:
+        return Ring(COPY_IN, COPY_OUT, self.slots).in_use()
+
+    @contextmanager
+    def turn_of(self, pipe: str, step: Any) -> Iterator[Any]:
+        order, slot = (COPY_IN, VECTOR, COPY_OUT), step % self.slots
+        place = order.index(pipe)
+        wait_flag(order[place - 1], pipe, slot)
+        yield slot
+        set_flag(pipe, order[(place + 1) % len(order)], slot)
+
+
+def read_once(source: Any, destination: Any) -> None:
+    """Copy in what no core will read again."""
+    T.evaluate(T.copy(source, destination, l2_cache_ctrl=PASS_L2))
 
 
 def set_flag(source: str, destination: str, flag: Any = 0) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import tilelang.ascend.language as T
 
 from tile_ops_kernels.ascend.chip import LANES
-from tile_ops_kernels.ascend.pipeline import COPY_IN, VECTOR, Ring, held_index
+from tile_ops_kernels.ascend.pipeline import COPY_IN, VECTOR, Ring, held_index, read_once
 from tile_ops_kernels.ascend.vectors import UNROLL, Accumulator, columns, full, load, load_one, loop, store, vector_code
 
 WIDTH_MULTIPLE = UNROLL * LANES
@@ -51,6 +51,6 @@ def sum_partials(row_sum: RowSum, partials: Any, start: Any, width: Any) -> None
         first = T.cast(batch, "int64") * row_sum.rows_per_batch
         count = held_index(T.min(row_sum.rows_per_batch, partials.shape[0] - first))
         with BATCHES.filling(batch) as slot:
-            T.copy(partials[first : first + count, start : start + width], row_sum.rows[slot, :count, :width])
+            read_once(partials[first : first + count, start : start + width], row_sum.rows[slot, :count, :width])
         with BATCHES.draining(batch) as slot:
             row_sum.add_batch(slot, count)

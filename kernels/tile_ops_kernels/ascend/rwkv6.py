@@ -9,7 +9,7 @@ from typing import Any
 import tilelang.ascend.language as T
 
 from tile_ops_kernels.ascend.chip import LANES
-from tile_ops_kernels.ascend.pipeline import COPY_IN, COPY_OUT, VECTOR, Ring, held, held_index, share
+from tile_ops_kernels.ascend.pipeline import COPY_IN, COPY_OUT, VECTOR, Ring, held, held_index, read_once, share
 from tile_ops_kernels.ascend.vectors import (
     UNROLL,
     Accumulator,
@@ -20,6 +20,7 @@ from tile_ops_kernels.ascend.vectors import (
     load,
     load_one,
     loop,
+    on_cores,
     store,
     total,
     vector_code,
@@ -63,7 +64,7 @@ def rwkv6(kernel: str, dtype: str, u_dtype: str, heads: int, head_size: int, *, 
         output: T.Tensor((batch, length, channels), output_dtype(dtype)),
         final_state: T.Tensor((returned, heads, head_size, head_size), "float32"),
     ) -> None:
-        with T.Kernel(T.min(batch * heads, cores)) as core:
+        with on_cores(T.min(batch * heads, cores)) as core:
             chip = OnCore(dtype, u_dtype, head_size)
             # A state is updated in place. The flags of its first and last chunk order that with its two copies.
             state_ring = Ring(COPY_IN, COPY_OUT, chip.state_slots)
@@ -81,13 +82,17 @@ def rwkv6(kernel: str, dtype: str, u_dtype: str, heads: int, head_size: int, *, 
                             start = T.min(sequence, states - 1)
                             if mapped > 0:
                                 start = state_map[sequence]
-                            T.copy(initial_state[start, head, :, :], chip.state[slot, :, :head_size])
+                            if states < batch:
+                                T.copy(initial_state[start, head, :, :], chip.state[slot, :, :head_size])
+                            else:
+                                read_once(initial_state[start, head, :, :], chip.state[slot, :, :head_size])
                     for chunk in T.serial(chunks):
                         # This wraps around at 65,536, a multiple of both rings' slots.
                         step = held_index(turn * chunks + chunk)
                         token = T.cast(chunk, "int64") * chip.chunk
                         count = held_index(T.min(chip.chunk, length - token))
                         with INPUTS.filling(step) as slot:
+                            # Through L2: a head is only part of a line, and other cores want the rest.
                             for name, operand in zip(OPERANDS, (r, k, v, w), strict=True):
                                 T.copy(
                                     operand[sequence, token : token + count, own],

@@ -9,7 +9,7 @@ from typing import Any
 import tilelang.ascend.language as T
 
 from tile_ops_kernels.ascend.chip import KEEP_IN_L2, LANES
-from tile_ops_kernels.ascend.pipeline import COPY_OUT, SCALAR, VECTOR, Pieces, Ring, share
+from tile_ops_kernels.ascend.pipeline import COPY_OUT, SCALAR, VECTOR, Pieces, Ring, read_once, share
 from tile_ops_kernels.ascend.row_sums import (
     BATCHES,
     MAX_PARTIAL_WIDTH,
@@ -19,7 +19,7 @@ from tile_ops_kernels.ascend.row_sums import (
     sum_partials,
 )
 from tile_ops_kernels.ascend.vectors import columns as register_columns
-from tile_ops_kernels.ascend.vectors import load, store, vector_code
+from tile_ops_kernels.ascend.vectors import load, on_cores, store, vector_code
 from tile_ops_kernels.sizes import ceil_div, element_bytes
 
 MAX_STRIP_BYTES = 8 * 1024
@@ -57,7 +57,7 @@ def _sum_runs_of_rows(k: Any, v: Any, partials: Any, columns: int, dtype: str) -
     gathered, results = Ring(SCALAR, VECTOR, BATCHES.slots), Ring(VECTOR, COPY_OUT, 1)
     # The scalar pipe handles the factors as integers: it only moves them, and tests all bits but the sign.
     bits, magnitude = f"uint{8 * size}", 2 ** (8 * size - 1) - 1
-    with T.Kernel(partials.shape[0]) as core:
+    with on_cores(partials.shape[0]) as core:
         row_sum = RowSum(rows_per_batch, strips.size, dtype)
         factors = T.alloc_shared((BATCHES.slots, LANES), dtype)
         factor_bits, k_bits = T.view(factors, dtype=bits), T.view(k, dtype=bits)
@@ -77,7 +77,7 @@ def _sum_runs_of_rows(k: Any, v: Any, partials: Any, columns: int, dtype: str) -
                                     factor = k_bits[first_row + seen]
                                     if factor & magnitude != 0:
                                         factor_bits[slot, found] = factor
-                                        T.copy(v[first_row + seen, own], row_sum.rows[slot, found, :width])
+                                        read_once(v[first_row + seen, own], row_sum.rows[slot, found, :width])
                                         found += 1
                                     seen += 1
                             with gathered.draining(batch), BATCHES.draining(batch) as slot:
@@ -89,7 +89,7 @@ def _sum_runs_of_rows(k: Any, v: Any, partials: Any, columns: int, dtype: str) -
 @T.macro
 def _sum_runs(partials: Any, output: Any, pieces: Pieces, cores: int) -> None:
     blocks, results = min(cores, pieces.count), Ring(VECTOR, COPY_OUT, 1)
-    with T.Kernel(blocks) as core:
+    with on_cores(blocks) as core:
         row_sum = RowSum(PARTIALS_PER_BATCH, pieces.size, "float32")
         rounded = T.alloc_shared((pieces.size,), output.dtype)
         with BATCHES.in_use(), results.in_use():

@@ -15,6 +15,17 @@ from tile_ops_kernels.ascend.chip import LANES
 UNROLL = 4
 # The chip's own division is within 1 ulp. TileLang's default adds twenty instructions to round it exactly.
 HARDWARE_PRECISION = "ftz_true"
+# While this bit of the control register is set, as it is when a kernel starts, a cast's own `sat` flag does not count.
+GLOBAL_SATURATION = 1 << 60
+
+
+@contextmanager
+def on_cores(count: Any) -> Iterator[Any]:
+    """A kernel whose casts keep NaN and infinity. Yields the core's number."""
+    with T.Kernel(count) as core:
+        control = T.call_extern("int64", "asc_get_ctrl")
+        T.evaluate(T.call_extern("handle", "asc_set_ctrl", control & T.int64(~GLOBAL_SATURATION)))
+        yield core
 
 
 @contextmanager
@@ -125,7 +136,7 @@ def store(first: Any, value: Vector) -> None:
     if first.dtype == "float32":
         T.evaluate(simd.vsts(first, value.register))
     else:
-        # Saturation would turn a NaN into zero.
+        # Saturation would turn a NaN into zero. See also `on_cores`.
         narrow = _bind(simd.vcvt(value.register, first.dtype, sat=False))
         T.evaluate(simd.vsts(first, narrow, dist="PK_B32"))
 

@@ -44,7 +44,9 @@ extern int64_t block_idx;
 template <class T> T min(T a, T b) { return b < a ? b : a; }
 template <class T> T max(T a, T b) { return a < b ? b : a; }
 
-inline void asc_init() {}
+void asc_init();
+int64_t asc_get_ctrl();
+void asc_set_ctrl(uint64_t);
 inline vector_bool asc_create_mask_b16(Pattern) { return {}; }
 inline vector_bool asc_create_mask_b32(Pattern) { return {}; }
 void asc_sync_notify(Pipe source, Pipe destination, event_t flag);

@@ -33,9 +33,12 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 
 class Region(ctypes.Structure):
-    """A tensor that a kernel may touch, and how many bytes it copied from and to it."""
+    """A tensor that a kernel may touch, and what the kernel copied from and to it. Sizes are in bytes."""
 
-    _fields_ = [(name, ctypes.c_int64) for name in ("start", "bytes", "read", "written")]
+    _fields_ = [
+        (name, ctypes.c_int64)
+        for name in ("start", "bytes", "read", "written", "copies", "smallest_copy", "read_into_l2")
+    ]
 
 
 class Card:

@@ -18,6 +18,9 @@ constexpr int FLAGS = 8;
 constexpr int CELL_BYTES = 2;
 const std::string PIPE_NAMES[PIPES] = {"S", "V", "MTE2", "MTE3"};
 
+// Bits of the control register.
+constexpr uint64_t KEEP_NAN = 1ull << 48, GLOBAL_SATURATION = 1ull << 60;
+
 using Clock = std::array<int, PIPES>;
 
 struct Cell {
@@ -34,6 +37,7 @@ struct Flag {
 
 struct Core {
   int64_t buffer_bytes = 0;
+  uint64_t control = GLOBAL_SATURATION;
   Clock issued{};
   std::array<Clock, PIPES> known{};
   Flag flags[PIPES][PIPES][FLAGS];
@@ -78,6 +82,9 @@ void finish_core() {
         if (core.flags[source][destination][flag].is_set)
           throw Fault(flag_name(source, destination, flag) + " is left set for the next kernel");
 }
+
+// Only casts whose own flag is off are modelled.
+bool casts_saturate() { return core.control & GLOBAL_SATURATION && !(core.control & KEEP_NAN); }
 
 void begin_instruction(Pipe pipe) {
   // The scalar pipe issues everything, and the vector pipe finishes one function before the next. Copies overlap.
@@ -130,6 +137,10 @@ void scalar_access(Access access, const void* address, int bytes) {
 }  // namespace emulator
 
 using namespace emulator;
+
+void asc_init() { core.control = (core.control & KEEP_NAN) | GLOBAL_SATURATION; }
+int64_t asc_get_ctrl() { return core.control; }
+void asc_set_ctrl(uint64_t value) { core.control = value; }
 
 void asc_sync_notify(Pipe source, Pipe destination, event_t id) {
   Flag& flag = find_flag(source, destination, id);

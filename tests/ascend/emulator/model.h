@@ -18,12 +18,14 @@ struct Fault : std::runtime_error {
 // core.cpp
 void start_core(int64_t buffer_bytes);
 void finish_core();
+bool casts_saturate();
 void begin_instruction(Pipe);
 void check_alignment(const void* address, int bytes);
 void touch_buffer(Pipe, Access, const void* address, int64_t bytes);
 
 // global_memory.cpp
 void start_launch();
-void touch_global(Access, const void* address, int64_t bytes);
+struct Region;
+Region& touch_global(Access, const void* address, int64_t bytes);
 void check_cores_are_independent();
 }  // namespace emulator

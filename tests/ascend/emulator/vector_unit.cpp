@@ -49,6 +49,9 @@ void narrow(float x, bfloat16_t& result) {
   result.bits = std::isnan(x) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
+// NaN becomes zero, and infinity the largest value, whose bits are one less.
+template <class T> void saturate(T& x) { x.bits = std::isnan(widen(x)) ? 0 : x.bits - std::isinf(widen(x)); }
+
 template <class T> T* touch(Access access, T* address, int count) {
   check_alignment(address, count == 1 ? sizeof(T) : BLOCK_BYTES);
   touch_buffer(PIPE_V, access, address, count * sizeof(T));
@@ -98,6 +101,8 @@ template <class Wide, class Narrow> Register<Wide> vcvt(const Register<Narrow>& 
 template <class Narrow> Register<Narrow> vcvt(F a, vector_bool, Rounding, Saturation, Part, Mode) {
   Register<Narrow> result{};
   for (int i = 0; i < LANES; ++i) narrow(a.lane[i], result.lane[2 * i]);
+  if (casts_saturate())
+    for (Narrow& lane : result.lane) saturate(lane);
   return result;
 }
 
@@ -109,7 +114,8 @@ template <class T> Register<T> vlds_unpack(T* base, int offset) {
 }
 
 template <class T> void vsts_pack_b32(const Register<T>& a, T* base, int offset, vector_bool) {
-  T* destination = touch(WRITE, base + offset, LANES);
+  // TileLang passes the base on as a pointer to 32-bit elements, so that is what the offset counts.
+  T* destination = touch(WRITE, base + 2 * offset, LANES);
   for (int i = 0; i < LANES; ++i) destination[i] = a.lane[2 * i];
 }
 
