@@ -6,15 +6,12 @@ from typing import Annotated, Any
 import typer
 
 from perf_history.cli import output
-from perf_history.cli.options import LIMITS, PLACES, call_project, open_workspace, taking
+from perf_history.cli.options import LIMITS, PLACES, call_project, command, open_workspace
 from perf_history.model.selection import Selection
 from perf_history.system.text import printable
 
-app = typer.Typer()
 
-
-@app.command()
-@taking(*LIMITS, *PLACES, "machine", "as_json", "markdown")
+@command(*LIMITS, *PLACES, "machine", "as_json", "markdown")
 def alerts(
     check: Annotated[bool, typer.Option("--check", help="Exit 1 on an open alert that is not 'faster'.")] = False,
     every_case: Annotated[bool, typer.Option("--all", help="Show every case, and settled alerts too.")] = False,
@@ -27,8 +24,7 @@ def alerts(
     output.finish(result, shared, result.overview(every_case))
 
 
-@app.command()
-@taking(*LIMITS, *PLACES, "machine")
+@command(*LIMITS, *PLACES, "machine")
 def accept(
     reason: Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why the change is intended.")],
     alert_ids: Annotated[
@@ -49,8 +45,7 @@ def accept(
     raise typer.Exit(result.exit_code)
 
 
-@app.command()
-@taking(*LIMITS, *PLACES, "machine", "as_json")
+@command(*LIMITS, *PLACES, "machine", "as_json")
 def report(
     out: Annotated[
         Path | None, typer.Option("--out", metavar="DIR", help="Default: .perf-history/site beside the configuration.")

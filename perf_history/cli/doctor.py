@@ -4,15 +4,12 @@ from typing import Annotated, Any
 
 import typer
 
-from perf_history.cli.options import PLACES, taking
+from perf_history.cli.options import PLACES, command
 from perf_history.cli.output import print_json, showing_progress
 from perf_history.model.selection import Selection
 
-app = typer.Typer()
 
-
-@app.command()
-@taking(*PLACES, "device", "machine", "as_json")
+@command(*PLACES, "device", "machine", "as_json")
 def doctor(
     select: Annotated[
         str | None, typer.Option("-K", metavar="EXPR", help="Try all these cases. Default: the suite's first.")

@@ -6,13 +6,10 @@ from typing import Annotated, Any
 import typer
 
 from perf_history.cli import output
-from perf_history.cli.options import LIMITS, MEASURING, PLACES, VERDICTS, call_project, taking
-
-app = typer.Typer()
+from perf_history.cli.options import LIMITS, MEASURING, PLACES, VERDICTS, call_project, command
 
 
-@app.command()
-@taking(*LIMITS, "budget", *PLACES, *MEASURING, *VERDICTS, "as_json")
+@command(*LIMITS, "budget", *PLACES, *MEASURING, *VERDICTS, "as_json")
 def gate(
     base: Annotated[str | None, typer.Argument(metavar="BASE", help="The branch that the change is for.")] = None,
     head: Annotated[str | None, typer.Argument(metavar="[HEAD]", help="Default: the working tree.")] = None,
@@ -29,8 +26,7 @@ def gate(
     output.finish(result, shared, result.to_text(shared["every_case"]))
 
 
-@app.command()
-@taking(*LIMITS, "encoding", "device", *PLACES, *VERDICTS, "as_json")
+@command(*LIMITS, "encoding", "device", *PLACES, *VERDICTS, "as_json")
 def compare(
     a: Annotated[str, typer.Argument(metavar="A", help="A stored commit, or a result file.")],
     b: Annotated[
@@ -47,8 +43,7 @@ def compare(
     output.finish(result, shared, result.to_text(shared["every_case"]))
 
 
-@app.command()
-@taking(*LIMITS, "budget", *PLACES, *MEASURING, "as_json")
+@command(*LIMITS, "budget", *PLACES, *MEASURING, "as_json")
 def bisect(
     good: Annotated[str, typer.Argument(metavar="GOOD", help="A commit from before the change.")],
     bad: Annotated[str, typer.Argument(metavar="BAD", help="A later commit that shows it.")],

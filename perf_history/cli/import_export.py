@@ -7,17 +7,14 @@ from typing import Annotated, Any
 
 import typer
 
-from perf_history.cli.options import PLACES, open_workspace, taking
+from perf_history.cli.options import PLACES, command, open_workspace
 from perf_history.cli.output import note, print_json
 from perf_history.model.selection import Selection
 from perf_history.system.errors import ExitCode, UserError
 from perf_history.system.text import count, printable
 
-app = typer.Typer()
 
-
-@app.command("import")
-@taking("select", "encoding", *PLACES, "as_json")
+@command("select", "encoding", *PLACES, "as_json")
 def import_(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Result files, or folders of them.")],
     commit: Annotated[
@@ -37,8 +34,7 @@ def import_(
     _finish(result, shared, str(result))
 
 
-@app.command()
-@taking("machine", "select", *PLACES, "as_json")
+@command("machine", "select", *PLACES, "as_json")
 def export(
     format_name: Annotated[
         str | None,
@@ -66,8 +62,7 @@ def export(
     _finish(result, shared, summary if out else None)
 
 
-@app.command()
-@taking(*PLACES, "as_json")
+@command(*PLACES, "as_json")
 def sync(
     remote: Annotated[str, typer.Argument(metavar="REMOTE", help="A git remote's name, a URL or a repository's path.")],
     branch: Annotated[

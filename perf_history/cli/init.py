@@ -7,16 +7,13 @@ from typing import Annotated, Any
 
 import typer
 
-from perf_history.cli.options import taking
+from perf_history.cli.options import command
 from perf_history.cli.output import note, print_json
 from perf_history.settings import nearest_config
 from perf_history.system.text import printable
 
-app = typer.Typer()
 
-
-@app.command()
-@taking("as_json")
+@command("as_json")
 def init(
     config: Annotated[
         Path | None, typer.Option("--config", metavar="FILE", help="asv's configuration file, to use or to create.")

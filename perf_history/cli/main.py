@@ -1,18 +1,16 @@
 """The `perf-history` command. It imports little until it can take a Ctrl-C."""
 
-import functools
 import io
 import sys
 from importlib import import_module
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from perf_history import __version__
 from perf_history.system import interrupts
 
 if TYPE_CHECKING:
     import typer
 
-# Modules of this package, each with an `app` of commands.
+# Modules of this package, which register their commands in this order.
 _COMMAND_MODULES = ("run", "gate", "alerts", "import_export", "init", "doctor")
 
 
@@ -34,32 +32,11 @@ def _run_command() -> None:
         _app()(prog_name="perf-history")
 
 
-@functools.cache
 def _app() -> "typer.Typer":
-    import typer
-
-    app = typer.Typer(
-        help="Tracks the performance of a project's commits, and judges changes to it.",
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-    )
-
-    def show_version(is_wanted: bool) -> None:
-        if is_wanted:
-            print(f"perf-history {__version__}")
-            raise typer.Exit
-
-    @app.callback()
-    def options(
-        _: Annotated[
-            bool, typer.Option("--version", callback=show_version, is_eager=True, help="Print the version.")
-        ] = False,
-    ) -> None:
-        pass
+    from perf_history.cli.options import app
 
     for name in _COMMAND_MODULES:
-        app.add_typer(import_module(f"perf_history.cli.{name}").app)
+        import_module(f"perf_history.cli.{name}")
     return app
 
 

@@ -1,11 +1,11 @@
-"""Options that several commands share."""
+"""The application, and the options that several of its commands share."""
 
 import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Exit, Option, Typer
 
 import perf_history
 from perf_history.cli.output import showing_progress
@@ -45,19 +45,29 @@ _SHARED: dict[str, tuple[Any, Any]] = {
     "as_json": (bool, Option("--json", help="Print one JSON document.")),
 }
 
+app = Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-def taking(*names: str) -> Callable[[Command], Command]:
-    """Adds shared options after a command's own. They arrive in its `**shared`."""
 
-    def add(command: Any) -> Any:
-        *own, _ = inspect.signature(command).parameters.values()
+@app.callback(invoke_without_command=True)
+def _before_any(version: Annotated[bool, Option("--version", help="Print the version.")] = False) -> None:
+    """Tracks the performance of a project's commits, and judges changes to it."""
+    if version:
+        print(f"perf-history {perf_history.__version__}")
+        raise Exit
+
+
+def command(*names: str) -> Callable[[Command], Command]:
+    """Registers a command, with these shared options after its own. They arrive in its `**shared`."""
+
+    def register(function: Any) -> Any:
+        *own, _ = inspect.signature(function).parameters.values()
         for name, (kind, option) in zip(names, map(_SHARED.__getitem__, names), strict=True):
             declared = {"annotation": Annotated[kind, option], "default": False if kind is bool else None}
             own.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, **declared))
-        command.__signature__ = inspect.Signature(own)
-        return command
+        function.__signature__ = inspect.Signature(own)
+        return app.command(function.__name__.removesuffix("_"))(function)
 
-    return add
+    return register
 
 
 def call_project(method: str, parameters: Mapping[str, Any]) -> Any:

@@ -5,13 +5,10 @@ from typing import Annotated, Any
 import typer
 
 from perf_history.cli import output
-from perf_history.cli.options import LIMITS, MEASURING, PLACES, call_project, taking
-
-app = typer.Typer()
+from perf_history.cli.options import LIMITS, MEASURING, PLACES, call_project, command
 
 
-@app.command()
-@taking("select", "config", *MEASURING, "as_json")
+@command("select", "config", *MEASURING, "as_json")
 def bench(
     list_only: Annotated[bool, typer.Option("--list", help="Name the cases and time nothing.")] = False,
     rounds: Annotated[int, typer.Option(help="Fresh processes to measure each case in.")] = 1,
@@ -24,8 +21,7 @@ def bench(
     output.finish(result, shared)
 
 
-@app.command()
-@taking(*LIMITS, *PLACES, *MEASURING, "as_json")
+@command(*LIMITS, *PLACES, *MEASURING, "as_json")
 def run(
     revisions: Annotated[
         list[str] | None,

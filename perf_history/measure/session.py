@@ -66,7 +66,7 @@ class Session:
             # Neighbours in the grid share a kernel, and would wait for each other.
             random.Random(0).shuffle(kernels)
             tasks = [self._task("compile", case) for case in kernels]
-            for task, outcome in self._pool.run(tasks, min(_usable_cores(), _MOST_COMPILERS)):
+            for task, outcome in self._pool.run(tasks, min(len(os.sched_getaffinity(0)), _MOST_COMPILERS)):
                 # Any other failure may come from sharing the device, and shows again in the first round if it is real.
                 if task.case and outcome == task.timed_out:
                     self._add(task.case, outcome)
@@ -173,7 +173,3 @@ def _process_key(case: CatalogCase) -> object:
         return "kernels"
     # A process's peak memory never falls again.
     return case.id if case.benchmark.description["type"] == "peakmemory" else case.benchmark.name
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
