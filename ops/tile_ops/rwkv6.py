@@ -1,8 +1,8 @@
 """The two passes of the RWKV-6 WKV recurrence, outside autograd. Each backend plans its own launches."""
 
 import functools
-from collections.abc import Callable
-from operator import is_, itemgetter
+from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import torch
@@ -54,7 +54,7 @@ def run_forward(
 ) -> list[Tensor]:
     """Return the output, and the final states if the call asks for them. The tensors may have any layout."""
     device = r.device
-    kernels, tensors = WKV.on(device), _name_inputs(r, k, v, w, u, states, indices)
+    kernels, tensors = _name_inputs(device, (r, k, v, w), u, states, indices)
     if r.numel():
         _follow(kernels, kernels.schedule.plan_forward, call, device, tensors)
     else:
@@ -82,16 +82,16 @@ def run_backward(
 ) -> list[Tensor]:
     """Return the gradients of `r`, `k`, `v`, `w` and `u`, then that of `states` if there are any."""
     device = r.device
-    kernels, tensors = WKV.on(device), _name_inputs(r, k, v, w, u, states, indices)
-    tensors["grad_out"] = by_token(grad_out, 2)
+    kernels, tensors = _name_inputs(device, (r, k, v, w, grad_out), u, states, indices)
     if grad_state is not None:
         tensors["grad_state"] = addressable(by_token(grad_state, 3))
     if r.numel():
         _follow(kernels, kernels.schedule.plan_backward, call, device, tensors)
-        gradients = [tensors[name] for name in ("grad_r", "grad_k", "grad_v", "grad_w")]
+        gradients = [tensors["grad_r"], tensors["grad_k"], tensors["grad_v"], tensors["grad_w"]]
         if r.ndim != 3:
             gradients = [gradient.view(r.shape) for gradient in gradients]
-        gradients.append(tensors["grad_u_partial"].sum((0, 1)).to(u.dtype).view(u.shape))
+        grad_u = tensors["grad_u_partial"].sum((0, 1)).to(dtype=u.dtype)
+        gradients.append(grad_u if u.ndim == 1 else grad_u.view_as(u))
     else:
         gradients = [tensor.new_zeros(tensor.shape) for tensor in (r, k, v, w, u)]
         tensors["grad_start"] = _first_states(call, r, tensors.get("grad_state"), None)
@@ -109,16 +109,20 @@ def state_shape(call: Call, r: Tensor) -> tuple[int, ...]:
 
 
 def _name_inputs(
-    r: Tensor, k: Tensor, v: Tensor, w: Tensor, u: Tensor, states: Tensor | None, indices: Tensor | None
-) -> Tensors:
-    if r.ndim != 3:
-        r, k, v, w = (by_token(tensor, 2) for tensor in (r, k, v, w))
-    tensors = {"r": r, "k": k, "v": v, "w": w, "u": addressable(by_token(u, 0))}
+    device: torch.device, rows: Sequence[Tensor], u: Tensor, states: Tensor | None, indices: Tensor | None
+) -> tuple[DeviceKernels, Tensors]:
+    """`rows` are `r`, `k`, `v` and `w`, and in a backward `grad_out`. Return the kernels that can read them too."""
+    if rows[0].ndim != 3:
+        rows = [by_token(tensor, 2) for tensor in rows]
+    kernels, rows = WKV.on(device).reading(*rows)
+    tensors = {"r": rows[0], "k": rows[1], "v": rows[2], "w": rows[3], "u": addressable(by_token(u, 0))}
+    if len(rows) > 4:
+        tensors["grad_out"] = rows[4]
     if states is not None:
         tensors["initial_state"] = addressable(by_token(states, 3))
     if indices is not None:
         tensors["state_map"] = addressable(by_token(indices, 0).long())
-    return tensors
+    return kernels, tensors
 
 
 def _follow(kernels: DeviceKernels, planner: Planner, call: Call, device: torch.device, tensors: Tensors) -> None:
@@ -126,14 +130,9 @@ def _follow(kernels: DeviceKernels, planner: Planner, call: Call, device: torch.
     absent, created, launches = _prepare(planner, call, kernels.cores, device)
     tensors |= absent
     for name, shape, dtype in created:
-        tensors[name] = torch.empty(size=shape, dtype=dtype, device=device)
-    for launch, pick_rows, pick_others in launches:
-        rows = pick_rows(tensors)
-        chosen, readable = kernels.reading(*rows)
-        if not all(map(is_, readable, rows)):
-            # What had to be copied for one launch serves the next.
-            tensors.update(zip(launch.rows, readable, strict=True))
-        chosen.specialize(*launch.constants).launch(*readable, *pick_others(tensors))
+        tensors[name] = torch.empty(*shape, dtype=dtype, device=device)
+    for constants, pick in launches:
+        kernels.specialize(*constants).launch(*pick(tensors))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -145,15 +144,8 @@ def _prepare(planner: Planner, call: Call, cores: int, device: torch.device) -> 
         for name, (shape, dtype) in plan.absent.items()
     }
     created = [(name, shape, getattr(torch, dtype)) for name, (shape, dtype) in plan.created.items()]
-    return (
-        absent,
-        created,
-        [(launch, _picker(launch.rows), _picker(launch.reads + launch.writes)) for launch in plan.launches],
-    )
-
-
-def _picker(names: tuple[str, ...]) -> Callable[[Tensors], tuple[Tensor, ...]]:
-    return itemgetter(*names) if len(names) > 1 else lambda tensors: (tensors[names[0]],)
+    launches = [(constants, itemgetter(*rows, *reads, *writes)) for constants, rows, reads, writes in plan.launches]
+    return absent, created, launches
 
 
 def _first_states(call: Call, r: Tensor, states: Tensor | None, indices: Tensor | None) -> Tensor:

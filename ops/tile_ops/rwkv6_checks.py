@@ -19,6 +19,12 @@ def check_head_size(head_size: int) -> None:
         raise ValueError(f"head_size must be one of {HEAD_SIZES}, got {head_size}")
 
 
+def check_options(head_size: int, return_state: bool) -> None:
+    check_head_size(head_size)
+    if not isinstance(return_state, bool):
+        raise TypeError(f"return_state must be a bool, got {type(return_state).__name__}")
+
+
 def check_call(
     check: Check,
     r: Tensor,

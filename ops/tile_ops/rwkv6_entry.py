@@ -8,7 +8,7 @@ from torch import Tensor
 from tile_ops.checks import check_any_layout
 from tile_ops.entry import Definition, Entry
 from tile_ops.rwkv6 import run_backward, run_forward, state_shape
-from tile_ops.rwkv6_checks import OUTPUT_DTYPES, check_call, check_head_size, check_indices
+from tile_ops.rwkv6_checks import OUTPUT_DTYPES, check_call, check_indices, check_options
 
 
 @overload
@@ -59,17 +59,16 @@ def rwkv6_wkv(
     from the fp32 `initial_state[state_map[b]]`, of shape `(heads, head_size, head_size)`, or else from zeros.
     """
     # The dispatcher would convert these mistakes, or answer them with a RuntimeError.
-    check_head_size(head_size)
-    if not isinstance(return_state, bool):
-        raise TypeError(f"return_state must be a bool, got {type(return_state).__name__}")
+    check_options(head_size, return_state)
     results = _ENTRY.call(r, k, v, w, u, head_size, initial_state, state_map, return_state)
     return (results[0], results[1]) if return_state else results[0]
 
 
 def _forward(*arguments: Any) -> list[Tensor]:
-    r, k, v, w, u, _, initial_state, state_map, _, _ = arguments
-    call = check_call(check_any_layout, *arguments[:-1])
-    check_indices(initial_state, state_map)
+    r, k, v, w, u, head_size, initial_state, state_map, return_state, _ = arguments
+    call = check_call(check_any_layout, r, k, v, w, u, head_size, initial_state, state_map, return_state)
+    if state_map is not None:
+        check_indices(initial_state, state_map)
     return run_forward(call, r, k, v, w, u, initial_state, state_map)
 
 

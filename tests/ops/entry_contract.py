@@ -29,6 +29,8 @@ class EntryCase:
     # Those that are read in place on CUDA when they are one of the pieces of `chunk(4, -1)`.
     strided: tuple[str, ...]
     no_gradient: tuple[str, ...] = ()
+    # Those that may have any float dtype, if they all have the same.
+    alike: tuple[str, ...] = ()
     # Between two calls that may add in another order.
     tolerance: float = 1e-2
 
@@ -138,16 +140,25 @@ def outputs_can_be_written_in_place(case, device):
 def autocast(case, device):
     tensors = case.inputs((3,), device)
     names = case.differentiable(tensors)
-    wide = {**tensors, **{name: tensors[name].float() for name in names}}
+    wide = {**tensors, **{name: tensors[name].float() for name in names if name not in case.alike[:1]}}
     expected = results(case, tensors)
     outputs = expected[: -len(names)]
+    grads = [grad.to(wide[name].dtype) for name, grad in zip(names, expected[-len(names) :], strict=True)]
     with torch.autocast(device.type, torch.bfloat16):
-        _assert_same(results(case, wide), [*outputs, *(grad.float() for grad in expected[-len(names) :])])
+        _assert_same(results(case, wide), [*outputs, *grads])
         _assert_same(case.call(**wide), outputs, case.tolerance)
     for dtype in (torch.bfloat16, torch.float16):
         narrow = {**tensors, **{name: tensors[name].to(dtype) for name in names}}
         with torch.autocast(device.type, dtype):
             assert {grad.dtype for grad in results(case, narrow)[-len(names) :]} == {dtype}
+
+
+def autocast_changes_no_valid_call(case, device):
+    tensors = case.inputs((3,), device)
+    tensors |= {name: tensors[name].float() for name in case.alike}
+    expected = case.call(**tensors), results(case, tensors)
+    with torch.autocast(device.type, torch.bfloat16):
+        _assert_same((case.call(**tensors), results(case, tensors)), expected)
 
 
 def meta_tensors(case, device):
@@ -251,6 +262,7 @@ CHECKS = [
     pytest.param(strided_rows_are_not_copied, marks=pytest.mark.devices("cuda")),
     outputs_can_be_written_in_place,
     autocast,
+    autocast_changes_no_valid_call,
     meta_tensors,
     func_grad,
     other_derivatives_are_refused,

@@ -35,9 +35,13 @@ def with_final_state(**tensors):
 
 BY_TOKEN = tuple("rkvw")
 ENTRIES = {
-    "plain": EntryCase(tile_ops.rwkv6_wkv, entry_inputs, BY_TOKEN, strided=BY_TOKEN),
-    "states": EntryCase(with_final_state, entry_inputs_with_states, (*BY_TOKEN, "initial_state"), strided=BY_TOKEN),
-    "map": EntryCase(with_final_state, entry_inputs_with_a_map, (*BY_TOKEN, "state_map"), strided=BY_TOKEN),
+    "plain": EntryCase(tile_ops.rwkv6_wkv, entry_inputs, BY_TOKEN, strided=BY_TOKEN, alike=BY_TOKEN),
+    "states": EntryCase(
+        with_final_state, entry_inputs_with_states, (*BY_TOKEN, "initial_state"), strided=BY_TOKEN, alike=BY_TOKEN
+    ),
+    "map": EntryCase(
+        with_final_state, entry_inputs_with_a_map, (*BY_TOKEN, "state_map"), strided=BY_TOKEN, alike=BY_TOKEN
+    ),
 }
 
 

@@ -59,7 +59,9 @@ def entry_inputs(leading, device, num_rows=72, columns=COLUMNS):
     return {"k": k, "v": torch.randn(num_rows, columns, dtype=torch.bfloat16, device=device)}
 
 
-ENTRY = EntryCase(call=tile_ops.rwkv_mm_sparsity, inputs=entry_inputs, batched=("k",), strided=("k", "v"))
+ENTRY = EntryCase(
+    call=tile_ops.rwkv_mm_sparsity, inputs=entry_inputs, batched=("k",), strided=("k", "v"), alike=("k", "v")
+)
 
 
 @pytest.mark.parametrize("check", CHECKS)

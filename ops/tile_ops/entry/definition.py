@@ -19,6 +19,7 @@ class Definition:
     # As in a schema of torch.library: "Tensor x, Tensor? state, float eps". A tensor comes first, and there is no list.
     arguments: str
     # `forward(*arguments, save)` checks and launches. It returns the outputs, then with `save` what `backward` needs.
+    # Autocast may be on, so it gives torch's matrix products their `out`.
     forward: Pass
     # `shapes(*arguments, save)` makes the same checks and allocations for tensors that have no memory.
     shapes: Pass
@@ -28,7 +29,8 @@ class Definition:
     # An operator that saves nothing may return fewer.
     outputs: int = 1
     no_gradient: tuple[str, ...] = ()
-    # The dtype that an argument gets under `torch.autocast`; `None` is the dtype that autocast was given.
+    # The dtype that an argument gets under `torch.autocast`. Those with `None` may have any dtype, if it is the same
+    # for all: where they differ, they get the dtype that autocast was given.
     autocast: Mapping[str, torch.dtype | None] = field(default_factory=dict)
     # For `vmap`: the tensors that have the same leading axes as the outputs, and those that all items share.
     # A tensor that is in neither makes it call the operator once for each item.

@@ -35,7 +35,9 @@ class Entry:
         self._definition = definition
         self._forward = definition.forward
         self._positions = tuple((index, name in definition.optional) for name, index in definition.tensors.items())
-        self._casts = tuple((definition.tensors[name], dtype) for name, dtype in definition.autocast.items())
+        casts = [(definition.tensors[name], dtype) for name, dtype in definition.autocast.items()]
+        self._fixed = tuple((index, dtype) for index, dtype in casts if dtype)
+        self._alike = tuple(index for index, dtype in casts if not dtype)
         name, arguments = definition.name, definition.arguments
         forward = _define(name, f"{arguments}, bool save", definition.forward, definition.shapes)
         self._operator: Pass = forward
@@ -69,7 +71,7 @@ class Entry:
             else:
                 if not arguments[0].is_meta:
                     if _is_any_autocast_enabled():
-                        return self._cast_and_call(self._forward, *arguments, False)
+                        arguments = self._cast(arguments)
                     return self._forward(*arguments, False)
         return self._dispatch(arguments)
 
@@ -81,15 +83,17 @@ class Entry:
         return self._operator(*arguments, False)
 
     def _cast_and_call(self, function: Pass, *arguments: Any) -> list[Tensor]:
-        """Autograd records the casts, so each gradient returns to its tensor's dtype. fp64 stays, as in PyTorch."""
-        cast, device_type = list(arguments), _autocast_type(arguments[0].device)
-        if device_type and torch.is_autocast_enabled(device_type):
-            narrow = torch.get_autocast_dtype(device_type)
-            for index, wanted in self._casts:
-                tensor, dtype = cast[index], wanted or narrow
-                if tensor is not None and tensor.dtype is not dtype and tensor.dtype in FLOAT_DTYPES:
-                    cast[index] = tensor.to(dtype)
-        return _without_autocast(function, *cast)
+        return _without_autocast(function, *self._cast(arguments))
+
+    def _cast(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Autocast changes no call that is valid without it. Autograd records the casts."""
+        for index, dtype in self._fixed:
+            if arguments[index] is not None and arguments[index].dtype is not dtype:
+                arguments = _with_cast(arguments, (index,), dtype)
+        for index in self._alike[1:]:
+            if arguments[index].dtype is not arguments[self._alike[0]].dtype:
+                return _with_cast(arguments, self._alike, None)
+        return arguments
 
     def _gradients(self, grads: list[Tensor | None], saved: list[Tensor], *arguments: Any) -> list[Tensor]:
         tensors = (arguments[index] for index in self._definition.differentiable(arguments))
@@ -109,12 +113,22 @@ def _implement(operator: Any, keys: Iterable[str], function: Pass) -> None:
         _library.impl(operator, function, key)  # type: ignore[no-untyped-call]
 
 
+def _with_cast(arguments: tuple[Any, ...], indices: Iterable[int], dtype: torch.dtype | None) -> tuple[Any, ...]:
+    """fp64 stays, as in PyTorch, and so does every tensor of a device that autocast is not on for."""
+    cast, device_type = list(arguments), _autocast_type(arguments[0].device)
+    if device_type and torch.is_autocast_enabled(device_type):
+        for index in indices:
+            if cast[index].dtype in FLOAT_DTYPES:
+                cast[index] = cast[index].to(dtype=dtype or torch.get_autocast_dtype(device_type))
+    return tuple(cast)
+
+
 @cache
 def _autocast_type(device: torch.device) -> str | None:
     return device.type if torch.amp.is_autocast_available(device.type) else None
 
 
 def _without_autocast(function: Pass, *arguments: Any) -> list[Tensor]:
-    """A pass may call torch's matrix products, whose dtypes it has chosen itself."""
+    """A backward may call torch's matrix products, whose dtypes it has chosen itself."""
     with _DisableAutocast():
         return function(*arguments)

@@ -13,7 +13,7 @@ from tile_ops.checks import check_any_layout
 from tile_ops.jax.arguments import as_meta, with_plain_dtype_names
 from tile_ops.jax.launch import kernels_for, launch, on_each_platform
 from tile_ops.rwkv6 import WKV
-from tile_ops.rwkv6_checks import check_call, check_head_size, check_indices
+from tile_ops.rwkv6_checks import check_call, check_indices, check_options
 from tile_ops_kernels.rwkv6_plan import Call, output_dtype
 
 Arrays = dict[str, Array]
@@ -35,9 +35,7 @@ def rwkv6_wkv(
 
     The arguments are those of `tile_ops.rwkv6_wkv`. Where `state_map` is traced, an index out of range gives NaN.
     """
-    check_head_size(head_size)
-    if not isinstance(return_state, bool):
-        raise TypeError(f"return_state must be a bool, got {type(return_state).__name__}")
+    check_options(head_size, return_state)
     arrays = {"r": r, "k": k, "v": v, "w": w, "u": u}
     optional = {"initial_state": initial_state, "state_map": state_map}
     arrays |= {name: array for name, array in optional.items() if array is not None}
