@@ -1,16 +1,21 @@
 # shellcheck shell=bash
 # Sourced by the other scripts: enters the repository, and defines `use_environment` and `perf_history`.
+# What is particular to the project is in project.sh.
 #
-#   PYTHON               the host's interpreter (default: python3). Its torch is used where it has one.
+#   PYTHON               the host's interpreter (default: python3). Its packages are used as they are.
 #   PERF_HISTORY_READY   set to 1 where PYTHON already has every dependency; nothing is then installed.
 #   PERF_HISTORY_STORE   the store, for runners that keep it outside the checkout.
 #   PERF_HISTORY_DEVICE  what to time. Default: npu where the Ascend driver is installed, else as `perf-history` chooses.
 #   CANN_SET_ENV         on an Ascend host, CANN's set_env.sh, where it is not in a usual place or already sourced.
 
-cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit 2
+scripts=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+# shellcheck source-path=SCRIPTDIR source=project.sh
+source "$scripts/project.sh"
+cd "$scripts/$root" || exit 2
 # Without cached bytecode, each import of torch and TileLang takes several times as long.
 unset PYTHONDONTWRITEBYTECODE
-python=${PYTHON:-python3}
+# A workflow passes the repository variable PERF_PYTHON on.
+python=${PERF_PYTHON:-${PYTHON:-python3}}
 device=${PERF_HISTORY_DEVICE:-}
 
 fail() {
@@ -23,26 +28,33 @@ require() {
 }
 
 # use_environment [EXTRA...]: points $python at an interpreter that has the project with these extras.
+# The extra `ops` stands for what it takes to measure.
 use_environment() {
   require git git
-  [[ " $* " != *" ops "* ]] || require "${CXX:-g++}" g++
+  check_host "$@"
   require "$python" python3
   "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
     fail "$python is older than 3.11. Install a newer Python and name it in PYTHON."
   [[ " $* " != *" ops "* ]] || use_ascend_if_present
   if [[ ${PERF_HISTORY_READY:-} == 1 ]]; then
-    export PYTHONPATH=$PWD:$PWD/ops:$PWD/kernels${PYTHONPATH:+:$PYTHONPATH}
+    use_as_it_is
     return
   fi
-  .venv/bin/python -c '' 2>/dev/null || create_venv
-  python=$PWD/.venv/bin/python
-  local extras stamp wanted
+  # GitHub's checkout deletes whatever git does not track, and leaves the runner's tool cache alone.
+  [[ -z ${RUNNER_TOOL_CACHE:-} ]] ||
+    venv=$RUNNER_TOOL_CACHE/perf-history/$(echo "$PWD $(command -v "$python")" | git hash-object --stdin)
+  "$venv/bin/python" -c '' 2>/dev/null || create_venv
+  python=$(cd "$venv" && pwd)/bin/python
+  local extras wanted
   extras=$(IFS=,; echo "$*")
-  stamp=.venv/installed-$extras
-  wanted="$PWD $(git hash-object pyproject.toml)"
-  if [[ ! -f $stamp || $(<"$stamp") != "$wanted" ]]; then
+  wanted="$PWD $(project_version) $(git hash-object "$scripts/constraints.txt")"
+  if [[ $(cat "$venv/installed-$extras" 2>/dev/null) != "$wanted" ]]; then
+    # What another branch installs here must not pass for what this one asks for.
+    grep -sLxFZ "$wanted" "$venv"/installed-* | xargs -0 rm -f || true
     install_project "$extras"
-    echo "$wanted" >"$stamp"
+    # pip writes no command for a package that the host already has.
+    [[ -e $venv/bin/asv ]] || printf '#!/bin/sh\nexec "%s" -m asv "$@"\n' "$python" | install /dev/stdin "$venv/bin/asv"
+    echo "$wanted" >"$venv/installed-$extras"
   fi
 }
 
@@ -59,7 +71,7 @@ use_ascend_if_present() {
   fi
   # pip cannot mend this: PyPI's torch for x86 is built for CUDA, beside which torch_npu refuses to load.
   has_module torch_npu ||
-    fail "$python has no torch_npu. Name one that has in PYTHON (docs/guides/ascend-runner.md), or set PERF_HISTORY_DEVICE=cpu."
+    fail "$python has no torch_npu. Name one that has in PYTHON, or set PERF_HISTORY_DEVICE=cpu."
   [[ -n ${ASCEND_HOME_PATH:-} && -z ${CANN_SET_ENV:-} ]] || source_cann
 }
 
@@ -72,39 +84,43 @@ source_cann() {
     # It reads variables that may be unset.
     local -
     set +euo pipefail
-    # shellcheck source=/dev/null
+    # shellcheck source-path=SCRIPTDIR source=/dev/null
     source "$script" >&2
     return 0
   done
-  fail "CANN's set_env.sh is not at ${places[*]}. Name it in CANN_SET_ENV (docs/guides/ascend-runner.md)."
+  fail "CANN's set_env.sh is not at ${places[*]}. Name it in CANN_SET_ENV."
 }
 
 create_venv() {
-  echo "Creating .venv" >&2
-  "$python" -m venv --clear .venv || {
-    rm -rf .venv
+  echo "Creating $venv" >&2
+  "$python" -m venv --clear "$venv" || {
+    rm -rf "$venv"
     fail "$python cannot create a virtual environment (Debian, Ubuntu: apt-get install python3-venv)."
   }
-  if has_module torch; then
-    # Vendors build their own torch. --system-site-packages would miss one that lives in a virtual environment.
-    "$python" -c 'import importlib.util, pathlib
-for spec in filter(None, map(importlib.util.find_spec, ["torch", "torch_npu"])):
-    print(pathlib.Path(spec.origin).parents[1])' \
-      >"$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/host-torch.pth"
-  fi
+  needs_hosts_packages || return 0
+  # --system-site-packages would miss those that live in a virtual environment. Python reads these files in the order
+  # of their names, and that of an editable install may import from the host.
+  "$python" -c 'import sys
+for folder in sys.path:
+    if folder.endswith("-packages"):
+        print(f"import site; site.addsitedir({folder!r})")' \
+    >"$("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/0-host.pth"
 }
 
-install_project() {
-  local packages=(--editable ".${1:+[$1]}")
-  # The release that torch_npu needs.
-  [[ ,$1, != *,ops,* ]] || has_module torch || packages+=("torch==2.13.0")
-  echo "Installing ${packages[*]:1}" >&2
-  "$python" -m pip install --quiet --no-compile --disable-pip-version-check "${packages[@]}" >&2 ||
+# pip_install ARGUMENT...: what the host does not have comes at the release that constraints.txt names.
+pip_install() {
+  "$python" -P -c 'import importlib.metadata, re, sys
+plain = lambda name: re.sub(r"[-_.]+", "-", name or "").lower()
+hosts = {plain(one.name) for one in importlib.metadata.distributions() if not one.locate_file("").is_relative_to(sys.prefix)}
+sys.stdout.writelines(line for line in sys.stdin if plain(line.partition("==")[0]) not in hosts)' \
+    <"$scripts/constraints.txt" >"$venv/constraints.txt"
+  "$python" -m pip install --quiet --no-compile --disable-pip-version-check --constraint "$venv/constraints.txt" "$@" >&2 ||
     fail "pip could not install the project; its message is above."
 }
 
 # perf_history COMMAND [ARGUMENT...]
 perf_history() {
   # Named, so that a card that has dropped out fails the job, and the CPU is not timed in its place.
-  PERF_HISTORY_DEVICE=$device "$python" -m perf_history "$1" ${PERF_HISTORY_STORE:+--store "$PERF_HISTORY_STORE"} "${@:2}"
+  PERF_HISTORY_DEVICE=$device "$python" ${python_option:+"$python_option"} -m perf_history "$1" \
+    ${config:+--config "$config"} ${PERF_HISTORY_STORE:+--store "$PERF_HISTORY_STORE"} "${@:2}"
 }

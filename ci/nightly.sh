@@ -3,7 +3,7 @@
 # Exits with 3 when a case failed or a file could not be read; the site is built all the same.
 # With PERF_HISTORY_REMOTE, it syncs the store before and after measuring; PERF_HISTORY_FETCH_ONLY=1 pushes nothing.
 set -euo pipefail
-# shellcheck source=ci/environment.sh
+# shellcheck source-path=SCRIPTDIR source=environment.sh
 source "$(dirname "$0")/environment.sh"
 use_environment ops
 

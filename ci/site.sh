@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# ci/site.sh [STORE...]: merges the stores of several runners, builds one site from them and prints its path.
+# site.sh [STORE...]: merges the stores of several runners, builds one site from them and prints its path.
 set -euo pipefail
-# shellcheck source=ci/environment.sh
+# shellcheck source-path=SCRIPTDIR source=environment.sh
 source "$(dirname "$0")/environment.sh"
 use_environment ""
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# ci/sync.sh REMOTE [OPTION...]: shares the store through a branch of REMOTE. Needs no torch.
+# sync.sh REMOTE [OPTION...]: shares the store through a branch of REMOTE. Needs no torch.
 set -euo pipefail
-# shellcheck source=ci/environment.sh
+# shellcheck source-path=SCRIPTDIR source=environment.sh
 source "$(dirname "$0")/environment.sh"
 use_environment ""
 

@@ -2,7 +2,7 @@
 # Lints, checks types and runs the tests. Arguments go to pytest.
 # Tests that need much of a card's memory, or an unknown amount, run in a second stage with one worker for each card.
 set -euo pipefail
-# shellcheck source=ci/environment.sh
+# shellcheck source-path=SCRIPTDIR source=environment.sh
 source "$(dirname "$0")/environment.sh"
 
 extras=(ops dev)

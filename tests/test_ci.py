@@ -144,10 +144,24 @@ def test_the_comment_is_posted_once_and_then_updated(project, tmp_path):
 
 
 def test_no_self_hosted_job_can_write_and_pull_requests_need_approval_first():
-    jobs = [(path.stem, job) for path in WORKFLOWS for job in yaml.safe_load(path.read_text())["jobs"].values()]
-    self_hosted = {name: job for name, job in jobs if "self-hosted" in job["runs-on"]}
-    assert [job["permissions"] for job in self_hosted.values()] == [{"contents": "read"}] * 2
+    jobs = {name: job for path in WORKFLOWS for name, job in yaml.safe_load(path.read_text())["jobs"].items()}
+    self_hosted = {name: job for name, job in jobs.items() if "self-hosted" in str(job["runs-on"])}
+    assert [job["permissions"] for job in self_hosted.values()] == [{"contents": "read"}] * 3
     assert (self_hosted["gate"]["needs"], self_hosted["gate"].get("if")) == ("approval", None)
+    assert "needs.approval.result == 'success'" in self_hosted["operators"]["if"]
+
+
+def test_the_operators_tests_run_on_a_card_or_fail(project, recording_python):
+    variables = {"PYTHON": str(recording_python), "SMALL": "0", "LARGE": "0"}
+    assert "no usable card" in script(project, "operators.sh", exit_code=2, CARDS="0", **variables).stderr
+    assert "tests/ops tests/ascend -m npu or cuda" in script(project, "operators.sh", CARDS="1", **variables).stderr
+
+
+def test_a_gate_that_is_killed_leaves_a_report_that_says_so(project, tmp_path):
+    (python := tmp_path / "python").write_text('#!/bin/sh\n[ "$1" = -c ] || kill -9 $PPID')
+    python.chmod(0o755)
+    script(project, "gate.sh", exit_code=-9, PYTHON=str(python))
+    assert "was stopped before it had a result" in (project.root / ".perf-history/gate/report.md").read_text()
 
 
 @pytest.mark.parametrize(("toolkit", "extras"), [("", "ops dev nvcc"), ("/opt/cuda", "ops dev")])

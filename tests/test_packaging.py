@@ -14,7 +14,7 @@ from tests.support import toy
 from tests.support.repository import ScratchRepository
 
 ROOT = Path(__file__).parents[1]
-SHIPPED = ("pyproject.toml", "README.md", ".gitignore", "perf_history", "ops", "kernels")
+SHIPPED = ("pyproject.toml", "README.md", ".gitignore", "perf_history", "ops", "kernels", "ci")
 FOREIGN_PROJECT = {
     "asv.conf.json": {
         "version": 1,
@@ -62,3 +62,22 @@ def test_a_wheel_and_a_git_url_work_without_torch_on_a_foreign_project(repositor
         commits.append(repository.commit("Next", toy.library(add=101)))
     costs = toy.stored(repository).query("benchmark == 'ops.track_cost'")
     assert dict(zip(costs["commit"], costs["value"], strict=True)) == {commits[0]: 100, commits[1]: 101}
+
+
+@pytest.mark.level(2)
+def test_the_scripts_environment_builds_on_the_hosts_and_survives_a_checkout(tmp_path):
+    """This Python is a virtual environment that has every dependency."""
+    source = ScratchRepository(tmp_path / "source")
+    for name in SHIPPED:
+        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source.root / name)
+    source.commit("Release")
+    commands = 'source ci/environment.sh; use_environment ""; cd /; "${python%/*}/asv" --version; "$python" -c "$0"'
+    variables = ["env", f"PYTHON={sys.executable}", f"RUNNER_TOOL_CACHE={tmp_path / 'tools'}"]
+    call = [*variables, "bash", "-euc", f"exec 2>&1; {commands}", "import tile_ops_kernels as k; print(k.__file__)"]
+
+    first = run(*call, cwd=source.root).splitlines()
+    source.git("clean", "-ffdx")
+
+    assert [line.split()[0] for line in first[:3]] == ["Creating", "Installing", "asv"]
+    assert first[3:] == [str(source.root / "kernels/tile_ops_kernels/__init__.py")]
+    assert run(*call, cwd=source.root).splitlines() == first[2:]

@@ -1,8 +1,9 @@
+# Written by ci/workflows.py from perf_history/starter/files, as are the workflows that `init` gives other projects.
 name: History
 
 on:
   push:
-    branches: [main]
+    branches: ["main"]
   schedule:
     - cron: "17 2 * * *"
   workflow_dispatch:
@@ -29,7 +30,7 @@ jobs:
         with:
           fetch-depth: 0
           persist-credentials: true # for sync
-      # A runner that has a lasting store goes on with it, and so brings its history to the branch.
+      # A runner that has a lasting store goes on with it.
       - id: store
         run: |
           store=${PERF_STORE:-/var/lib/perf-history/store}
@@ -37,14 +38,15 @@ jobs:
           echo "path=$store" >>"$GITHUB_OUTPUT"
         env:
           PERF_STORE: ${{ vars.PERF_STORE }}
-      - run: ci/nightly.sh
+      - run: bash ci/nightly.sh
         timeout-minutes: 330 # leaves time to hand over the commits that are done
         env:
+          PERF_PYTHON: ${{ vars.PERF_PYTHON }}
           PERF_HISTORY_STORE: ${{ steps.store.outputs.path }}
           PERF_HISTORY_REMOTE: origin
           PERF_HISTORY_FETCH_ONLY: "1"
       - if: always() && steps.store.outcome == 'success'
-        uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: store-${{ matrix.device }}
           path: ${{ steps.store.outputs.path }}
@@ -63,38 +65,42 @@ jobs:
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
+          fetch-depth: 0
           persist-credentials: true # for sync
-      - uses: actions/download-artifact@d3f86a106a0bac45b974a628896c90dbdf5c8093 # v4.3.0
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: store-*
           path: .perf-history/store
           merge-multiple: true
-      - run: ci/sync.sh origin
+      - run: bash ci/sync.sh origin
+        env:
+          PERF_HISTORY_STORE: .perf-history/store
+      # Exit code 3 means that a file was left out. The rest belongs on the site, and so does a failed case.
+      - id: site
+        if: ${{ !cancelled() }}
+        run: |
+          bash ci/sync.sh origin --fetch-only || [ $? = 3 ]
+          bash ci/site.sh || [ $? = 3 ]
+        env:
+          PERF_HISTORY_STORE: .perf-history/store
+      - if: ${{ !cancelled() && steps.site.outcome == 'success' }}
+        uses: actions/upload-pages-artifact@fc324d3547104276b827a68afc52ff2a11cc49c9 # v5.0.0
+        with:
+          path: .perf-history/site
+          retention-days: 7
 
   publish:
     name: Publish the site
     needs: keep
-    # A failed case belongs on the site too.
     if: ${{ !cancelled() && github.ref == 'refs/heads/main' }}
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
+    timeout-minutes: 10
     permissions:
-      contents: read
       pages: write # to deploy
       id-token: write # Pages checks where a deployment comes from
     environment:
       name: github-pages
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
-      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
-        with:
-          fetch-depth: 0
-          persist-credentials: true # for sync
-      # Exit code 3 means that a file was left out, which the job before has reported.
-      - run: ci/sync.sh origin --fetch-only || [ $? = 3 ]
-      - run: ci/site.sh
-      - uses: actions/upload-pages-artifact@7b1f4a764d45c48632c6b24a0339c27f5614fb0b # v4.0.0
-        with:
-          path: .perf-history/site
       - id: deploy
-        uses: actions/deploy-pages@d6db90164ac5ed86f2b6aed7e0febac5b3c0c03e # v4.0.5
+        uses: actions/deploy-pages@cd2ce8fcbc39b97be8ca5fce6e763baed58fa128 # v5.0.0

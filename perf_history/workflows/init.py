@@ -2,7 +2,6 @@
 
 import importlib.util
 import os
-import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,12 +10,14 @@ from perf_history.project.workspace import config_below
 from perf_history.settings import CONFIG_NAMES, Settings, nearest_config, parse_settings, read_settings
 from perf_history.starter import origins
 from perf_history.starter.rendering import render
+from perf_history.starter.workflows import OTHER_PROJECT, script_files, workflow_files
 from perf_history.system import atomic
 from perf_history.system.errors import UserError
 from perf_history.system.git import GitError, Repository
 from perf_history.system.text import storable
 
-_INSTALLER = ".github/perf-history/install.sh"
+_INSTALLER = f"{OTHER_PROJECT.scripts}/project.sh"
+_IGNORED = {".perf-history/.gitignore": "*\n!/.gitignore\n"}
 
 
 @dataclass
@@ -98,20 +99,13 @@ def _suite_files(settings: Settings) -> dict[Path, str]:
         suite / "example_kernels.py": render("example_kernels.py.jinja"),
         # To the gate, a file that git does not ignore is an uncommitted change.
         **({} if suite.exists() else {suite / ".gitignore": "__pycache__/\n"}),
-        settings.folder / ".perf-history/.gitignore": "*\n!/.gitignore\n",
+        **{settings.folder / name: text for name, text in _IGNORED.items()},
     }
 
 
 def _workflow_files(settings: Settings, repository: Repository, source: str | None) -> dict[Path, str]:
     branch = _main_branch(repository) if settings.branch in (None, "HEAD") else str(settings.branch)
     config = settings.path.relative_to(repository.root).as_posix()
-    if "${{" in config:
-        raise UserError(f"GitHub would evaluate the path {config}. Rename it, or give --no-workflows.")
-    values = {"config": config, "branch_pattern": re.sub(r"[+!]", r"\\\g<0>", branch.removeprefix("origin/"))}
-    github = repository.root / ".github"
-    return {
-        github / "workflows/perf-gate.yml": render("perf-gate.yml.jinja", **values),
-        github / "workflows/perf-history.yml": render("perf-history.yml.jinja", **values),
-        repository.root / _INSTALLER: render("install.sh.jinja", source=source or ""),
-        github / "perf-history/comment.sh": render("comment.sh"),
-    }
+    texts = workflow_files(OTHER_PROJECT, branch.removeprefix("origin/")) | script_files(config, source or "")
+    # The scripts work in the repository's root, wherever the configuration lies.
+    return {repository.root / name: text for name, text in (texts | _IGNORED).items()}

@@ -83,7 +83,8 @@ def test_an_existing_project_keeps_every_file(repository):
     assert first.count("kept ") == 4
     history = workflow("perf-history")
     # YAML reads the key `on` as true.
-    assert (history["env"]["CONFIG"], history[True]["push"]["branches"]) == ("perf/asv.conf.json", [r"c\+\+/trunk"])
+    assert history[True]["push"]["branches"] == [r"c\+\+/trunk"]
+    assert "\nconfig=perf/asv.conf.json\n" in Path(".github/perf-history/project.sh").read_text()
     assert (start_project(None, None).created, contents(repository.root)) == ([], after)
 
 
@@ -119,31 +120,31 @@ def test_without_torch_the_example_is_skipped_not_failed(repository):
 
 
 @pytest.mark.parametrize(
-    "command", [["actionlint"], ["zizmor", "--offline"], ["shellcheck"]], ids=lambda words: words[0]
+    "command", [["actionlint"], ["zizmor", "--offline"], ["shellcheck", "-x"]], ids=lambda words: words[0]
 )
 def test_what_is_written_passes_its_linters(command):
     program = shutil.which(command[0], path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     if program is None:
         pytest.skip(f"needs {command[0]}")
     created = start_project(None, SOURCE).created
-    files = [name for name in created if name.endswith(".sh" if command == ["shellcheck"] else ".yml")]
+    files = [name for name in created if name.endswith(".sh" if command[0] == "shellcheck" else ".yml")]
     done = subprocess.run([program, *command[1:], *files], capture_output=True, text=True)
-    assert (done.returncode, len(files)) == (0, 2), done.stdout + done.stderr
+    assert (done.returncode, len(files) > 1) == (0, True), done.stdout + done.stderr
 
 
 def test_no_self_hosted_job_can_write():
     start_project(None, SOURCE)
     jobs = [job for name in ("perf-gate", "perf-history") for job in workflow(name)["jobs"].values()]
-    assert [job["permissions"] for job in jobs if "self-hosted" in job["runs-on"]] == [{"contents": "read"}] * 2
+    assert [job["permissions"] for job in jobs if "self-hosted" in str(job["runs-on"])] == [{"contents": "read"}] * 2
 
 
 @pytest.mark.parametrize("variable", ["", "perf-history"])
 def test_the_installer_takes_no_bare_name(monkeypatch, variable):
     monkeypatch.setattr(origins, "own_source", lambda: None)
     assert "PERF_HISTORY_SOURCE" in start_project(None, None).notes[0]
-    variables = os.environ | {"PERF_HISTORY_SOURCE": variable, "PYTHON": "false"}
-    done = subprocess.run(["bash", ".github/perf-history/install.sh"], env=variables, capture_output=True, text=True)
-    assert (done.returncode, "::error::Set the repository variable" in done.stdout) == (2, True)
+    variables = os.environ | {"PERF_HISTORY_SOURCE": variable, "PERF_HISTORY_READY": "", "PYTHON": "false"}
+    done = subprocess.run(["bash", ".github/perf-history/gate.sh"], env=variables, capture_output=True, text=True)
+    assert (done.returncode, "Set the repository variable" in done.stderr) == (2, True)
 
 
 def test_the_default_source_is_where_this_copy_came_from(repository, monkeypatch):

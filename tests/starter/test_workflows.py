@@ -6,19 +6,23 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas
 import pytest
 
 import perf_history
 from perf_history.project.workspace import Workspace
+from perf_history.starter.workflows import OWN, workflow_files
 from perf_history.store.folder import Store
 from perf_history.workflows.init import start_project
 from perf_history.workflows.sync import sync_store
+from tests.measure.devices.npu.host import AscendHost
 from tests.support import toy
 from tests.support.actions import run_job
 from tests.support.sharing import BRANCH, add_run, bare_repository, files_on, git
 
 ROOT = Path(__file__).parents[2]
 READY = {"PERF_HISTORY_READY": "1", "PYTHON": sys.executable}
+WRITTEN_GATE = ".github/workflows/perf-gate.yml"
 
 
 @pytest.fixture
@@ -31,6 +35,11 @@ def origin(repository, tmp_path, monkeypatch):
     repository.git("remote", "add", "origin", str(bare_repository(tmp_path / "origin.git")))
     repository.git("push", "origin", "main")
     return tmp_path / "origin.git"
+
+
+def test_this_repositorys_workflows_are_what_the_templates_give():
+    for name, text in workflow_files(OWN, "main").items():
+        assert (ROOT / name).read_text() == text, "run `python ci/workflows.py`"
 
 
 def commits_on(origin, folder):
@@ -71,9 +80,46 @@ def test_the_written_gate_fails_a_slower_pull_request_and_reads_its_text_as_text
     repository.git("push", "origin", "change")
     text = {"github.event.pull_request.body": f"$(touch {tmp_path}/ran)\nPerf-Accept: op=add -- wanted"}
 
-    workflow = repository.root / ".github/workflows/perf-gate.yml"
-    summary, failures = run_job(workflow, "gate", origin, tmp_path, "change", text, GITHUB_BASE_REF="main")
+    workflow = repository.root / WRITTEN_GATE
+    summary, failures = run_job(workflow, "gate", origin, tmp_path, "change", text, GITHUB_BASE_REF="main", **READY)
 
     assert [code for code, _ in failures] == [1]
     assert "Failed: 2 slower" in summary
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.level(2)
+def test_an_acceptance_in_a_merge_queue_reaches_the_data_branch(repository, origin, tmp_path):
+    base = repository.git("rev-parse", "HEAD")
+    repository.git("switch", "-c", "queue")
+    repository.commit("Slow down", toy.library(add=130))
+    repository.git("push", "origin", "queue")
+    event = {"github.event.merge_group.base_sha": base, "needs.approval.outputs.text": "Perf-Accept: op=add -- wanted"}
+
+    for job in ("gate", "keep"):
+        assert run_job(repository.root / WRITTEN_GATE, job, origin, tmp_path, "queue", event, **READY)[1] == []
+
+    git(origin, "clone", "--branch", BRANCH, origin, tmp_path / "kept")
+    rows = pandas.read_parquet(tmp_path / "kept/runs").dropna(subset="acceptance")
+    assert list(rows["reason"]) == ["wanted"] * 2
+
+
+@pytest.mark.parametrize(("workflow", "job"), [("perf-gate", "gate"), ("perf-history", "measure")])
+def test_on_a_card_without_canns_environment_a_written_job_times_the_card_or_fails(origin, tmp_path, workflow, job):
+    host = AscendHost(tmp_path / "host")
+    host.program(
+        "python", f'[ "$1" = -c ] && exec {sys.executable} "$@"; echo "$PERF_HISTORY_DEVICE $ASCEND_HOME_PATH"; exit 9'
+    )
+    variables = {**READY, **host.variables, "ASCEND_HOME_PATH": "", "PERF_HISTORY_DEVICE": "", "HOME": str(tmp_path)}
+
+    def failure():
+        shutil.rmtree(tmp_path / "artifacts", ignore_errors=True)
+        path, python = Path(f".github/workflows/{workflow}.yml"), {"vars.PERF_PYTHON": host.root / "bin/python"}
+        ((code, output),) = run_job(path, job, origin, tmp_path, expressions=python, **variables)[1]
+        return code, output.splitlines()[-1]
+
+    code, message = failure()
+    assert (code, message[:32]) == (2, "error: CANN's set_env.sh is not ")
+    (set_env := tmp_path / "Ascend/cann/set_env.sh").parent.mkdir(parents=True)
+    set_env.write_text(f"export ASCEND_HOME_PATH={host.cann}\n")
+    assert failure() == (9, f"npu {host.cann}")

@@ -1,0 +1,1 @@
+../../../../ci/environment.sh
