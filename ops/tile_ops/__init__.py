@@ -1,6 +1,7 @@
 """Operators on TileLang kernels. The tensors' device picks the kernel; see docs/operators/README.md."""
 
-from tile_ops import nn
+# Not in `__all__`, where `import *` would let it hide `torch.nn`.
+from tile_ops import nn as nn
 from tile_ops.engram import engram_fused_weight, engram_gate_bwd, engram_gate_fwd, engram_grad_w_reduce
 from tile_ops.engram_entry import engram_gate
 from tile_ops.mhc import mhc_stream_mix, mhc_stream_mix_bwd, mhc_stream_mix_fwd
@@ -20,7 +21,6 @@ __all__ = [
     "mhc_stream_mix",
     "mhc_stream_mix_bwd",
     "mhc_stream_mix_fwd",
-    "nn",
     "rwkv6_wkv",
     "rwkv6_wkv_bwd",
     "rwkv_mm_sparsity",

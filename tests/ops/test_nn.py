@@ -65,3 +65,9 @@ def test_layers_made_on_the_meta_device_can_be_filled_later():
 def test_a_bad_argument_is_named(layer, arguments, error, message):
     with pytest.raises(error, match=message):
         layer(*arguments)
+
+
+def test_importing_everything_leaves_torchs_nn_in_place():
+    names = {"nn": torch.nn}
+    exec("from tile_ops import *", names)
+    assert names["nn"] is torch.nn
