@@ -17,7 +17,7 @@ from perf_history.system.commits import Commit
 COLUMNS = (
     *SERIES_COLUMNS,
     *("commit", "measured_at", "status", "origin", "full_suite", "disturbance", "planned_from"),
-    *("benchmark_version", "toolchain", "verification", "acceptance"),
+    *("benchmark_version", "workload_version", "toolchain", "verification", "acceptance"),
 )
 # Enough for a first trend line, without making a newcomer wait for the whole history.
 FIRST_RUN_COMMITS = 3
@@ -57,8 +57,9 @@ class RunPlanner:
         """The cases whose value at this commit is from another version of the benchmark, or another toolchain."""
 
         def is_current(case: CaseId, row: Any) -> bool:
-            version = listing.catalog.cases[case].benchmark.version
-            same_version = pd.isna(row.benchmark_version) or row.benchmark_version == version
+            benchmark = listing.catalog.cases[case].benchmark
+            versions = (row.benchmark_version, benchmark.version), (row.workload_version, benchmark.workload_version)
+            same_version = all(pd.isna(stored) or current in (None, stored) for stored, current in versions)
             return same_version and (pd.isna(row.toolchain) or not changed_tools(row.toolchain, listing.toolchain))
 
         return [

@@ -16,10 +16,13 @@ CAUSE_OF_COLUMN: dict[str, Cause] = {
     "machine": "host",
     "method": "method",
     "benchmark_version": "benchmark",
+    "workload_version": "benchmark",
     "toolchain": "toolchain",
     "kernel_hash": "kernel",
     "host": "host",
 }
+# asv's version of a benchmark, and ours of what that leaves out.
+VERSION_COLUMNS = [column for column, cause in CAUSE_OF_COLUMN.items() if cause == "benchmark"]
 # Across these, two values do not measure the same thing.
 INCOMPARABLE: tuple[Cause, ...] = ("benchmark", "method")
 # These are the same on both sides of paired rounds.
@@ -57,6 +60,8 @@ def differences(base: Measurement, head: Measurement, passing_hosts: Container[s
             continue  # measured again under one setup, the change is still there
         if cause == "toolchain":
             found += changed_tools(before, after)
+        elif cause == "benchmark" and cause in (one.cause for one in found):
+            continue
         elif column != "host" or after not in passing_hosts:
             found.append(Difference(cause, column if column == "machine" else cause, before, after))
     return tuple(found)

@@ -51,6 +51,7 @@ class Measurement:
     metrics: Mapping[str, float] = field(default_factory=dict)  # by column: the store has one for each of `METRICS`
 
     benchmark_version: str | None = None
+    workload_version: str | None = None  # a hash of the suite's helpers, constants and data that the benchmark uses
     method: str | None = None  # how it was timed
     kernel_hash: str | None = None  # names the generated source in the store
     toolchain: str | None = None  # JSON object: tool -> version

@@ -15,6 +15,7 @@ import pandas as pd
 from perf_history.analysis.history.changes import Change, Span
 from perf_history.analysis.history.outages import ABSENT_REASON
 from perf_history.analysis.history.series import History
+from perf_history.model.causes import VERSION_COLUMNS
 from perf_history.system.git import Repository
 
 
@@ -48,7 +49,9 @@ class SuiteEdits:
     def _first_seen(self, change: Change, version: str | None) -> datetime | None:
         rows = self._history.rows
         if version:
-            shows = (rows["benchmark"] == change.key.benchmark) & (rows["benchmark_version"] == version)
+            shows = (rows["benchmark"] == change.key.benchmark) & rows[VERSION_COLUMNS].isin([version]).any(
+                axis="columns"
+            )
         else:
             shows = rows["full_suite"].fillna(False)
         is_there = rows["position"].between(change.span.previous + (not version), change.span.last)

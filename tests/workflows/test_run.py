@@ -8,6 +8,7 @@ import time
 import psutil
 import pytest
 
+from perf_history import Project
 from tests.support import toy
 
 
@@ -126,3 +127,15 @@ def test_an_alert_over_skipped_commits_is_verified_and_bisected(repository):
     (alert,) = repository.json("run", commits[0], commits[3], "--rounds", "1")["alerts"]
     assert (alert["commit"], alert["commits_in_range"]) == (commits[2], 1)
     assert (alert["state"], alert["verified"]) == ("open", True)
+
+
+def test_a_smaller_workload_in_a_helper_module_is_the_benchmarks_doing(repository):
+    suite = "import toy\nfrom .sizes import N\ndef track_add(): return toy.latency('add', N)"
+    toy.start(repository, {"benchmarks/sizes.py": "N = 4", **toy.config(rounds=1, verify_budget_s=0)}, suite)
+    commits_with_costs(repository, 100, 200)
+    project = Project(repository.root / "asv.conf.json")
+    project.run(device="cpu")
+    shrinking = repository.commit("Shrink", {"benchmarks/sizes.py": "N = 2"})
+    project.run(device="cpu")
+    faster, slower = project.alerts().alerts
+    assert (faster.commit, faster.cause, slower.direction, slower.state) == (shrinking, "benchmark", "slower", "open")

@@ -10,13 +10,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from perf_history.analysis.steps.noise import Floats, Indices
+from perf_history.model.causes import VERSION_COLUMNS
 from perf_history.model.measurement import typical
 from perf_history.model.units import SECONDS
 
 UNKNOWN = -1  # pandas' code for a missing label
 
 # Runs that differ in one of these are never averaged.
-SETUP_COLUMNS = ["benchmark_version", "method", "toolchain"]
+SETUP_COLUMNS = [*VERSION_COLUMNS, "method", "toolchain"]
 
 Mask = NDArray[np.bool_]
 Setup = tuple[int, ...]  # the codes of `SETUP_COLUMNS`
@@ -32,6 +33,10 @@ class Reading:
     low: float  # the two middle values
     high: float
     recency: int = 0  # higher for the one of a commit's readings that was measured last
+
+    @property
+    def versions(self) -> Setup:
+        return self.setup[: len(VERSION_COLUMNS)]
 
     def goes_with(self, other: "Reading") -> bool:
         return same_setup(self.setup, other.setup)
@@ -73,9 +78,17 @@ def only_for_a_gate(rows: pd.DataFrame, among: Indices) -> Mask:
     from_gate: Mask = (rows["origin"] == "gate").to_numpy()
     if not from_gate.any():
         return from_gate
-    versions = codes_of(rows["benchmark_version"]).astype(np.intp) + 1
-    suite = among * (versions.max() + 1) + versions
-    only_for_gate: Mask = from_gate & ~(np.isin(suite, suite[~from_gate]) & (rows["status"] == "ok").to_numpy())
+
+    def shares(column: str, others: Mask) -> Mask:
+        versions = codes_of(rows[column]).astype(np.intp) + 1
+        suite = among * (versions.max() + 1) + versions
+        return np.isin(suite, suite[others])
+
+    # Plain asv and earlier releases do not record the workload.
+    knowing = ~from_gate & rows["workload_version"].notna().to_numpy()
+    has_workload = shares("workload_version", knowing) | ~np.isin(among, among[knowing])
+    is_usable = shares("benchmark_version", ~from_gate) & has_workload & (rows["status"] == "ok").to_numpy()
+    only_for_gate: Mask = from_gate & ~is_usable
     return only_for_gate
 
 
@@ -98,7 +111,7 @@ def points_from(rows: pd.DataFrame, counts: Mask, series_of: Indices, position: 
     order = np.flatnonzero(counts)
     point_of = series_of[order] * (position.max(initial=0) + 1) + position[order]
     if (from_gate := (rows["origin"] == "gate").to_numpy()[order]).any():
-        is_foreign = only_for_a_gate(rows[["origin", "status", "benchmark_version"]].iloc[order], point_of)
+        is_foreign = only_for_a_gate(rows[["origin", "status", *VERSION_COLUMNS]].iloc[order], point_of)
         stays = ~(is_foreign & np.isin(point_of, point_of[~from_gate]))
         order, point_of = order[stays], point_of[stays]
     sorting = np.lexsort((rows["measured_at"].dt.tz_localize(None).to_numpy()[order].view(np.int64), point_of))
@@ -123,7 +136,7 @@ def points_from(rows: pd.DataFrame, counts: Mask, series_of: Indices, position: 
             agreeing: Mask = among & ((codes == UNKNOWN) | (codes == reference)).to_numpy()
             return agreeing
 
-        current = agrees("benchmark_version", np.ones(len(repeated), dtype=bool))
+        current = agrees("workload_version", agrees("benchmark_version", np.ones(len(repeated), dtype=bool)))
         ok = current & is_ok[repeated]
         # A run on a busy or throttled card counts only until there is a calm one.
         disturbed = codes_of(rows["disturbance"])[order[repeated]] != UNKNOWN

@@ -86,8 +86,8 @@ class JoinedSeries:
         newest = max(own, key=lambda reading: reading.recency)
 
         def preferred(readings: list[Reading]) -> list[Reading]:
-            version = max(readings, key=lambda reading: reading.recency).setup[0]
-            return [reading for reading in readings if reading.setup[0] == version]
+            version = max(readings, key=lambda reading: reading.recency).versions
+            return [reading for reading in readings if reading.versions == version]
 
         fitting = [reading for reading in own if index and reading.goes_with(self.leaving(index - 1))]
         arriving = self._arriving[index] = preferred(fitting or own)[0]

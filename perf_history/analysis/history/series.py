@@ -35,7 +35,7 @@ COLUMNS = (
     *SERIES_COLUMNS,
     *("run_id", "origin", "commit", "commit_date", "commit_subject", "measured_at", "full_suite"),
     *("status", "reason", "unit", "value", "benchmark_version", "method", "kernel_hash", "toolchain", "host"),
-    *("disturbance", "verification", "acceptance"),
+    *("workload_version", "disturbance", "verification", "acceptance"),
 )
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from perf_history.analysis.history.changes import Change
+from perf_history.analysis.history.points import same_setup
 from perf_history.analysis.history.seams import JoinedSeries
 from perf_history.analysis.steps.jumps import JUMP_BAR
 from perf_history.analysis.steps.loss import FEWEST_POINTS, Ending
@@ -127,7 +128,7 @@ def unreported_loss(joined: JoinedSeries, moves: Sequence[Move]) -> Step | None:
     reported = {move.step.index for move in moves if move.is_seam and move.change.state != "unconfirmed"}
     for seam in joined.seams.values():
         # Upgrades that are each too small to report add up too.
-        if seam.jump and seam.jump.index not in reported and seam.old.setup[:2] == seam.new.setup[:2]:
+        if seam.jump and seam.jump.index not in reported and same_setup(seam.old.setup[:-1], seam.new.setup[:-1]):
             rest[seam.jump.index :] += worse * seam.jump.shift
     for move in moves:
         step, change = move.step, move.change

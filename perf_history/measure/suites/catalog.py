@@ -22,6 +22,8 @@ class Benchmark:
     is_kernel: bool
     rounds: int | None  # only where the suite asks for a number
     jsonl_identity: dict[str, Any] | None = None
+    workload_version: str | None = None  # None where the suite gives the version itself
+    outline: str | None = None  # see `Workload`
 
     @property
     def name(self) -> str:
@@ -47,6 +49,7 @@ class CatalogCase:
         """With what the suite says about this case."""
         benchmark, identity = self.benchmark, self.benchmark.jsonl_identity
         known = {"unit": benchmark.unit, "benchmark_version": benchmark.version, **self.id._asdict()}
+        outcome = replace(outcome, workload_version=benchmark.workload_version)
         return replace(outcome, **known, jsonl_identity=json.dumps(identity) if identity else None)
 
 

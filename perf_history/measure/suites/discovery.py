@@ -16,6 +16,7 @@ from asv_runner.discovery import _get_benchmark
 
 from perf_history.measure.suites.catalog import Benchmark, Catalog, CatalogCase
 from perf_history.measure.suites.kernel import KernelSuite
+from perf_history.measure.suites.workload import workload_of
 from perf_history.model.case import CaseId, params_from_reprs
 
 _LONGEST_REASON = 2000
@@ -84,12 +85,16 @@ def _candidates(module: ModuleType) -> Iterator[tuple[str, ...]]:
 def _cases(location: tuple[str, ...], runnable: Any) -> Iterator[CatalogCase]:
     suite = kernel_suite_of(runnable)
     rounds = None if suite else _get_first_attr(runnable._attr_sources, "rounds", None)
+    workload = workload_of(location, runnable.func, is_kernel=suite is not None)
+    names_its_version = _get_first_attr(runnable._attr_sources, "version", None) is not None and not suite
     benchmark = Benchmark(
         location=location,
         description=_description(runnable),
         is_kernel=suite is not None,
         rounds=None if rounds is None else max(1, int(rounds)),
         jsonl_identity=dict(suite.jsonl) if suite and suite.jsonl else None,
+        workload_version=None if names_its_version else workload.version,
+        outline=workload.outline,
     )
     combinations = zip(itertools.product(*runnable.params), itertools.product(*runnable._params), strict=True)
     for index, (reprs, values) in enumerate(combinations):

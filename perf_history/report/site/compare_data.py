@@ -22,7 +22,7 @@ from perf_history.report.site.packing import Document
 
 _VALUES_IN_A_BLOCK = 20_000
 # The page says where these differ, which takes their codes alone.
-_SETUP = ("kernel_hash", "benchmark_version", "method", "toolchain", "disturbance")
+_SETUP = ("kernel_hash", "benchmark_version", "workload_version", "method", "toolchain", "disturbance")
 
 
 def commits_document(contents: Contents, off_branch: History | None) -> Document:

@@ -4,6 +4,7 @@
 const SETUP_DIFFERENCES = {
   kernel_hash: "kernel",
   benchmark_version: "benchmark",
+  workload_version: "workload",
   method: "timing method",
   toolchain: "toolchain",
 };
