@@ -8,7 +8,11 @@ config=
 python_option=
 
 check_host() {
-  [[ " $* " != *" ops "* ]] || require "${CXX:-g++}" g++
+  [[ " $* " == *" ops "* ]] || return 0
+  require "${CXX:-g++}" g++
+  # Or pip would try to build TileLang, and fail before `doctor` can say why.
+  [[ $HOSTTYPE != aarch64 ]] || printf '%s\n' "glibc 2.34" "$(getconf GNU_LIBC_VERSION)" | sort -CV ||
+    fail "TileLang for ARM needs glibc 2.34. Run a newer system or container, such as Ubuntu 22.04."
 }
 
 # Vendors build their own torch.

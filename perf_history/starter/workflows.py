@@ -6,6 +6,8 @@ from importlib.resources import files
 
 from perf_history.starter.rendering import render
 
+# The gate's job may take an hour, which also has to pay for installing and reporting.
+GATE_TIME_LIMIT_S = 45 * 60
 # They are links to this repository's own, in ci/.
 SCRIPTS = (
     "comment.sh",

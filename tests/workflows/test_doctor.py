@@ -2,19 +2,25 @@
 
 import contextlib
 import json
+import platform
+from types import SimpleNamespace
 
 import pytest
 from filelock import FileLock
 from typer.testing import CliRunner
 
-from perf_history.cli.doctor import app
+from perf_history.cli.main import app
+from perf_history.model.measurement import Measurement
+from perf_history.workflows.doctor import duration, host_checks
 from tests.support import toy
 
 
 def doctor(folder, *arguments, exit_code=0):
     """What is not ok, as (status, area, message); then all that was said."""
     with contextlib.chdir(folder):
-        done = CliRunner().invoke(app, ["--json", "--device", "cpu", *map(str, arguments)], catch_exceptions=False)
+        done = CliRunner().invoke(
+            app, ["doctor", "--json", "--device", "cpu", *map(str, arguments)], catch_exceptions=False
+        )
     assert done.exit_code == exit_code, done.output
     checks = json.loads(done.stdout)["checks"]
     # The machine's load and free space are not the test's to choose.
@@ -30,6 +36,7 @@ def test_a_sound_project_is_tried_and_left_as_it_was(repository):
     assert areas == {"machine", "device", "toolchain", "configuration", "suite", "store"}
     assert "4 cases of 4 to run on cpu" in report
     assert report.count("100 us") == 1
+    assert "for 4 cases, a gate will take about" in report
     assert report.splitlines()[-1].startswith("Nothing to mend")
     assert not repository.store.exists()
     assert not (repository.root / "results").exists()
@@ -81,3 +88,54 @@ def test_doctor_does_not_queue_behind_a_run(repository, tmp_path, monkeypatch):
     assert (status, message[:28]) == ("warning", "Another run holds the device")
     assert "4 cases" in said
     assert "100 us" not in said
+
+
+@pytest.mark.parametrize(
+    ("machine", "glibc", "warns"), [("aarch64", "2.4", 1), ("aarch64", "2.34", 0), ("x86_64", "2.28", 0)]
+)
+def test_an_arm_hosts_glibc_must_do_for_tilelang(monkeypatch, machine, glibc, warns):
+    monkeypatch.setattr(platform, "machine", lambda: machine)
+    monkeypatch.setattr(platform, "libc_ver", lambda: ("glibc", glibc))
+    assert sum("needs glibc 2.34" in check.message for check in host_checks.machine()) == warns
+
+
+@pytest.mark.parametrize(
+    ("cases", "status", "said"),
+    [
+        (4, "ok", "a gate will take about 4 min, or up to 9 min if some are noisy, and a nightly commit about 92 s"),
+        (400, "warning", "a gate will take about 136 min"),
+    ],
+)
+def test_the_time_of_a_gate_counts_a_rounds_fixed_cost_once(monkeypatch, cases, status, said):
+    """A round costs 10 s and 1 s for each case. Compiling and the oracle each cost 3 s more for each case."""
+    clock, checked = [0], set()
+
+    def run_round(some):
+        clock[0] += 10 + len(some) + 3 * len(set(some) - checked)
+        checked.update(some)
+
+    def prepare(some):
+        clock[0] += 10 + 3 * len(some)
+
+    monkeypatch.setattr(duration, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    session = SimpleNamespace(prepare=prepare, run_round=run_round, measurements=[Measurement()] * cases)
+    pace = duration.measure_pace(session, range(cases), import_s=16)
+    check = duration.duration_check(pace, cases, SimpleNamespace(gate_budget_s=None, rounds=3))
+    assert (check.status, said in check.message) == (status, True), check.message
+
+
+def test_the_report_of_a_fault_holds_the_hosts_facts_and_no_secret(repository, tmp_path, monkeypatch):
+    toy.start(
+        repository, toy.config({"repo": "https://robot:s3cr3t@example.invalid/x", "matrix": {"env": {"A": "s3cr3t"}}})
+    )
+    for name in ("GITHUB_TOKEN", "PERF_HISTORY_REMOTE", "TORCH_HUB_TOKEN"):
+        monkeypatch.setenv(name, "s3cr3t")
+    monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", "0,2")
+    faults, _ = doctor(repository.root, "--no-timing", "--report", path := tmp_path / "new/fault.json", exit_code=2)
+    report = json.loads(path.read_text())
+    assert "s3cr3t" not in path.read_text()
+    assert [check["area"] for check in report["checks"] if check["status"] == "error"] == [faults[0][1]]
+    assert report["variables"]["ASCEND_RT_VISIBLE_DEVICES"] == "0,2"
+    assert report["commands"]["git --version"][0].startswith("git version")
+    assert f"pytest=={pytest.__version__}" in report["packages"]
+    assert report["settings"]["repo"] == "https://example.invalid/x"

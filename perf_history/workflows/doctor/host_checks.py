@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from filelock import Timeout
+from packaging.version import Version
 
 from perf_history.measure import naming
 from perf_history.measure.devices import DEVICE_VARIABLE, passed_over
 from perf_history.measure.devices.base import Device, TimingError
+from perf_history.measure.devices.npu import software
 from perf_history.measure.devices.pool import LOCK_FOLDER_VARIABLE, Cards, disturbance_of, lock_of
 from perf_history.measure.devices.timer_trial import try_timer
 from perf_history.measure.devices.toolchain import package_version, python_toolchain
@@ -20,6 +22,7 @@ from perf_history.report.doctor import Area, Check
 from perf_history.system.text import count
 
 _LEAST_FREE_BYTES = 10**9
+_TILELANGS_ARM_GLIBC = Version("2.34")
 # What TileLang calls for each kind of device, the variable that names its installation, and where it comes from.
 _KERNEL_COMPILERS = {
     "cuda": ("nvcc", "CUDA_HOME", "Install the CUDA toolkit"),
@@ -34,6 +37,14 @@ def machine() -> Iterator[Check]:
         yield Check("machine", "error", "Measuring needs Linux.")
     if not shutil.which("git"):
         yield Check("machine", "error", "git is not installed. Install it (Debian, Ubuntu: apt-get install git).")
+    library, version = platform.libc_ver()
+    if (platform.machine(), library) == ("aarch64", "glibc") and Version(version) < _TILELANGS_ARM_GLIBC:
+        remedy = "To use TileLang, run a newer system or container, such as Ubuntu 22.04."
+        yield Check(
+            "machine",
+            "warning",
+            f"TileLang for ARM needs glibc {_TILELANGS_ARM_GLIBC}, and this is {version}. {remedy}",
+        )
     if load > max(1, cores / 2):
         yield Check("machine", "warning", f"The load is {load:.1f}, which disturbs CPU times. Stop other work.")
     yield from free_space("machine", Path(tempfile.gettempdir()), "Free some, or point TMPDIR elsewhere.")
@@ -75,9 +86,14 @@ def obstacle_to_timing(device: Device) -> Check | None:
 
 def toolchain(device: Device) -> Iterator[Check]:
     yield Check("toolchain", "ok", _listed({**python_toolchain(), **device.toolchain()}))
-    # Warnings only: a project need not use the TileLang that its Python has, and its suite will tell.
     if not package_version("tilelang"):
         return
+    if device.kind == "npu" and (missing := software.missing_from_headers()):
+        lacks = f"The headers of CANN {software.cann_version() or ''} lack {', '.join(missing)}"
+        yield Check(
+            "toolchain", "broken", f"{lacks}, so no TileLang kernel compiles. Install a CANN later than 9.2.0-beta.1."
+        )
+    # Warnings only: a project need not use the TileLang that its Python has, and its suite will tell.
     if not shutil.which(host_compiler := os.environ.get("CXX") or "g++"):
         yield Check("toolchain", "warning", f"TileLang needs {host_compiler}. Install it, or name another in CXX.")
     if device.kind in _KERNEL_COMPILERS:

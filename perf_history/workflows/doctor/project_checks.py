@@ -1,6 +1,7 @@
 """The checks of a project's configuration, suite and store."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import nullcontext
 
@@ -19,6 +20,7 @@ from perf_history.store.verify import verify
 from perf_history.system.errors import UserError
 from perf_history.system.progress import ProgressCallback
 from perf_history.system.text import count
+from perf_history.workflows.doctor.duration import duration_check, measure_pace
 from perf_history.workflows.doctor.host_checks import free_space
 
 # A case may turn out to be skipped only when it runs.
@@ -53,8 +55,9 @@ def suite(
     context = MeasureContext.open(
         project.settings, project.repository(), DeviceOptions(device.kind, cards=1, wait=0), progress
     )
+    start = time.monotonic()
     with context.holding_card() if times else nullcontext(context) as context, context.session(None) as session:
-        catalog = session.catalog
+        catalog, import_s = session.catalog, time.monotonic() - start
         for problem in catalog.problems.values():
             yield Check("suite", "broken", f"{problem}. Mend the suite, or install what it imports.")
         cases = catalog.choose(selection)
@@ -65,7 +68,10 @@ def suite(
             reason = catalog.cases[cases[0]].skip_reason
             yield Check("suite", "warning", f"Every case is skipped on {device.kind} ({reason}). Is --device right?")
         if times:
-            yield from map(_judged, _trials(session, runnable, every=not selection.selects_everything))
+            trials = list(_trials(session, runnable, every=not selection.selects_everything))
+            yield from map(_judged, trials)
+            if any(trial.status == "ok" for trial in trials):
+                yield duration_check(measure_pace(session, runnable, import_s), len(runnable), project.settings)
 
 
 def store(store: Store, *, must_be_writable: bool) -> Iterator[Check]:

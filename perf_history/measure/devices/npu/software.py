@@ -13,6 +13,8 @@ from perf_history.measure.devices.toolchain import package_version
 _SOURCE_CANN = "run `source /usr/local/Ascend/cann/set_env.sh`, or the set_env.sh of your own CANN installation"
 # torch_npu's profiler records nothing while one of these is set.
 _OTHER_PROFILER_VARIABLES = ("PROFILER_SAMPLECONFIG", "PROFILING_MODE")
+# TileLang's own headers, or the code that it generates, use these. CANN 9.1 has none, and 9.2.0-beta.1 only the first.
+_TILELANG_NEEDS = ("asc_load_l2_cache_mode", "asc_pack_to_high", "asc_pack_to_low")
 
 
 def fault() -> str | None:
@@ -55,6 +57,14 @@ def cann_version() -> str | None:
         if match := re.search(r'^version="?([^\s"]+)', text, re.IGNORECASE | re.MULTILINE):
             return match[1]
     return None
+
+
+def missing_from_headers() -> list[str]:
+    """What TileLang needs and CANN's C API does not declare. Nothing where those headers cannot be found."""
+    home = Path(os.environ.get("ASCEND_HOME_PATH", os.devnull))
+    folders = {folder.resolve() for depth in range(5) for folder in home.glob("*/" * depth + "c_api")}
+    headers = [path.read_bytes() for folder in folders for path in folder.rglob("*.h")]
+    return [name for name in _TILELANG_NEEDS if headers and not any(name.encode() in text for text in headers)]
 
 
 def _release(version: str) -> str:

@@ -39,3 +39,14 @@ def test_a_missing_kernel_compiler_is_named(host, monkeypatch):
     assert "TileLang needs bisheng" in list(host_checks.toolchain(device))[-1].message
     host.program("bisheng", "true")
     assert "bisheng" not in list(host_checks.toolchain(device))[-1].message
+
+
+def test_a_cann_whose_headers_lack_what_tilelang_uses_is_named(host):
+    def broken():
+        return [check.message for check in host_checks.toolchain(NpuDevice()) if check.status == "broken"]
+
+    (header := host.cann / "x86_64-linux/asc/include/c_api/utils/enum.h").parent.mkdir(parents=True)
+    header.write_text("enum class asc_load_l2_cache_mode {};")
+    assert "CANN 9.2.0 lack asc_pack_to_high, asc_pack_to_low, so" in broken()[0]
+    header.with_name("pack.h").write_text("void asc_pack_to_high(); void asc_pack_to_low();")
+    assert broken() == []
