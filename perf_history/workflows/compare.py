@@ -10,6 +10,7 @@ import pandas as pd
 
 from perf_history.analysis.history.hosts import HOST_COLUMNS, passing_hosts
 from perf_history.analysis.history.points import are_notes, like_for_like
+from perf_history.analysis.verdicts import clocks
 from perf_history.analysis.verdicts.cases import apply_acceptances
 from perf_history.analysis.verdicts.stored import judge_sides, measurements_of
 from perf_history.formats import registry
@@ -92,6 +93,9 @@ def compare(project: Workspace, request: CompareRequest) -> ComparisonResult:
         passing_hosts=_passing_hosts(project) if base.distinct("host") != head.distinct("host") else (),
     )
     acceptances, notes = _acceptances(project, base, head)
+    if _are_two_clocks(base, head):
+        verdicts = [clocks.across_clocks(verdict, rules) for verdict in verdicts]
+        notes.append(clocks.NOTE)
     if any(verdict.change and verdict.change.rounds == 1 for verdict in verdicts):
         notes.append("Where a side has one value there is no measure of noise: the thresholds alone decide.")
     hashes = {name for verdict in verdicts for name in verdict.kernel_hashes or ()}
@@ -157,6 +161,11 @@ def _this_machine() -> str | None:
     with suppress(UserError):
         return naming.machine_name(open_device())
     return None
+
+
+def _are_two_clocks(*sides: _Source) -> bool:
+    others = [side for side in sides if not any(map(clocks.is_ascend_timer, side.distinct("method")))]
+    return len(others) == 1 and others[0].distinct("origin") == {"import"}
 
 
 def _passing_hosts(project: Workspace) -> set[str]:

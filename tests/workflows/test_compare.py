@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from perf_history import Project
 from perf_history.formats.jsonl import jsonl_case
 from perf_history.measure.suites import discovery
 from perf_history.model.measurement import Measurement
@@ -68,6 +69,29 @@ def test_a_baseline_line_finds_the_case_that_declares_its_name(compare, tmp_path
     (case,) = compare([ours], tmp_path / "base.jsonl", NEW, exit_code=1)["cases"]
     assert (case["benchmark"], case["params"], case["ratio"]) == ("op", {"hidden": 64}, pytest.approx(2))
     assert "No case is on both sides" in compare([row(OLD)], tmp_path / "base.jsonl", OLD, exit_code=2)
+
+
+@pytest.mark.parametrize(
+    ("method", "expected"),
+    [
+        ("device:npu-profiler/cold-l2=driver/1", ["undecided", "undecided", "slower", "same"]),
+        ("device:cuda-profiler/cold-l2/1", ["slower", "slower", "slower", "same"]),
+    ],
+)
+def test_an_offset_between_two_clocks_of_an_ascend_card_fails_nothing(repository, tmp_path, method, expected):
+    times_us = [(1.3, 2.9), (100, 114), (100, 116), (500, 505)]
+    lines = [{"kernel": "op", "params": {"n": n}, "time_us": theirs} for n, (theirs, _) in enumerate(times_us)]
+    (baseline := tmp_path / "baseline.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    rows = [row(NEW, [ours * 1e-6], params=f'{{"n": {n}}}', method=method) for n, (_, ours) in enumerate(times_us)]
+    Store(repository.store).add(rows)
+    project = Project(store=repository.store)
+
+    result = project.compare(str(baseline), NEW)
+
+    assert [case.verdict for case in sorted(result.cases, key=lambda one: one.case)] == expected
+    assert ("unknown offset" in result.to_text()) == ("npu" in method)
+    assert project.compare(NEW, str(baseline), select="n=0").cases[0].verdict == expected[0].replace("slower", "faster")
+    assert project.compare(str(baseline), NEW, select="n=0").exit_code == ("cuda" in method)
 
 
 @pytest.mark.skipif(not A5_BASELINE.exists(), reason="the A5 baseline is not beside this checkout")
