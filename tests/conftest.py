@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -15,9 +16,16 @@ settings.load_profile("seeded")
 # OpenBLAS's idle threads spin for a while in every command that a test starts.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+# torch, TileLang and JAX are a million objects that live to the end. Python would look them over again and again.
+gc.set_threshold(50_000)
+
 # A shell starts background jobs with Ctrl-C ignored, and the commands that tests interrupt would inherit that.
 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.framework import warm
 from tests.measure.devices.npu.host import AscendHost, Card
 from tests.support import toy
 
@@ -45,7 +46,7 @@ def project(repository):
 
 def script(project, name, *arguments, exit_code=0, **variables):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("GITHUB_")}
-    defaults = {"PERF_HISTORY_READY": "1", "PYTHON": sys.executable, "PERF_HISTORY_DEVICE": "cpu"}
+    defaults = {"PERF_HISTORY_READY": "1", "PYTHON": warm.interpreter(), "PERF_HISTORY_DEVICE": "cpu"}
     environment = {**inherited, **defaults, **variables}
     command = [shutil.which("bash"), project.root / "ci" / name, *arguments]
     done = subprocess.run(command, env=environment, cwd="/", capture_output=True, text=True)

@@ -2,5 +2,5 @@
 
 pytest_plugins = [
     f"tests.framework.{name}"
-    for name in ("devices", "levels", "seeding", "cards", "memory", "compile_warnings", "skips")
+    for name in ("devices", "levels", "seeding", "cards", "memory", "compile_warnings", "skips", "warm")
 ]

@@ -15,14 +15,15 @@ from perf_history.starter.workflows import OWN, workflow_files
 from perf_history.store.folder import Store
 from perf_history.workflows.init import start_project
 from perf_history.workflows.sync import sync_store
+from tests.framework import warm
 from tests.measure.devices.npu.host import AscendHost
 from tests.support import toy
 from tests.support.actions import run_job
 from tests.support.sharing import BRANCH, add_run, bare_repository, files_on, git
 
 ROOT = Path(__file__).parents[2]
-READY = {"PERF_HISTORY_READY": "1", "PYTHON": sys.executable}
 WRITTEN_GATE = ".github/workflows/perf-gate.yml"
+READY = {"PERF_HISTORY_READY": "1", "PYTHON": warm.interpreter()}
 
 
 @pytest.fixture

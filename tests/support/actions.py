@@ -5,12 +5,12 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import yaml
 
+from tests.framework import warm
 from tests.support.sharing import git
 
 _OUTPUT = re.compile(r"(\w+)(?:=([^\n]*)|<<(\w+)\n(.*?)\n\3)\n", re.DOTALL)
@@ -19,7 +19,7 @@ _OUTPUT = re.compile(r"(\w+)(?:=([^\n]*)|<<(\w+)\n(.*?)\n\3)\n", re.DOTALL)
 def command_on_path(folder):
     """A PATH on which `perf-history` is the code under test."""
     folder.mkdir(exist_ok=True)
-    (folder / "perf-history").write_text(f'#!/bin/sh\nexec "{sys.executable}" -m perf_history "$@"\n')
+    (folder / "perf-history").write_text(f'#!/bin/sh\nexec "{warm.interpreter()}" -m perf_history "$@"\n')
     (folder / "perf-history").chmod(0o755)
     return f"{folder}:{os.environ['PATH']}"
 

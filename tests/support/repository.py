@@ -7,16 +7,23 @@ import sys
 import textwrap
 from pathlib import Path
 
+from tests.framework import warm
+
+_TIMEOUT_S = 600
+
 
 def run_module(module, *arguments, cwd, env=None):
+    arguments, env = list(map(str, arguments)), {**os.environ, **(env or {})}
+    if module == warm.COMMAND and warm.can_fork(cwd, env):
+        return warm.run_command(arguments, cwd, env, _TIMEOUT_S)
     return subprocess.run(
-        [sys.executable, "-m", module, *map(str, arguments)],
+        [sys.executable, "-m", module, *arguments],
         cwd=cwd,
-        env={**os.environ, **(env or {})},
+        env=env,
         capture_output=True,
         text=True,
         stdin=subprocess.DEVNULL,
-        timeout=600,
+        timeout=_TIMEOUT_S,
     )
 
 
