@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from perf_history.model.selection import Selection
+from perf_history.model.sheet import SheetOptions
 from perf_history.project.workspace import Workspace
 from perf_history.settings import Options
 from perf_history.system.errors import UserError
@@ -48,7 +49,11 @@ class Project:
         *,
         select: str | None = None,
         list_only: bool = False,
-        rounds: int = 1,
+        rounds: int | None = None,
+        save: AnyPath | None = None,
+        baseline: AnyPath | None = None,
+        threshold: float | str | None = None,
+        min_delta_us: float | None = None,
         device: str | None = None,
         machine: str | None = None,
         cards: int | None = None,
@@ -56,12 +61,19 @@ class Project:
         verbose: bool = False,
         progress: ProgressCallback = ignore,
     ) -> "BenchResult":
-        """Times the working tree, and stores nothing."""
-        from perf_history.workflows.bench import bench
+        """Times the working tree, and stores nothing. It can `save` a baseline file, or be judged against one."""
+        from perf_history.workflows.bench import BenchRequest, bench
 
-        selection, project = Selection(select), self._open(measures=True, rounds=rounds)
-        context = _context(project, progress, device, machine, cards, wait, verbose)
-        return bench(context, selection, project.settings.rounds, list_only=list_only)
+        _refuse_empty(save, baseline)
+        request = BenchRequest(
+            selection=Selection(select),
+            options=Options.checked(rounds=rounds, threshold=threshold, min_delta_us=min_delta_us),
+            list_only=list_only,
+            save=Path(save).expanduser() if save else None,
+            baseline=Path(baseline).expanduser() if baseline else None,
+        )
+        project = self._open(measures=True).with_options(request.options)
+        return bench(project, _context(project, progress, device, machine, cards, wait, verbose), request)
 
     def run(
         self,
@@ -163,6 +175,10 @@ class Project:
         env: str | Sequence[str] | None = None,
         device: str | None = None,
         encoding: str | None = None,
+        name: str | None = None,
+        value: str | Sequence[str] | None = None,
+        axes: str | Sequence[str] | None = None,
+        unit: str | None = None,
     ) -> "ComparisonResult":
         """Judges `b` against `a`, each a stored commit or a result file. It measures nothing."""
         from perf_history.workflows.compare import CompareRequest, compare
@@ -179,6 +195,7 @@ class Project:
             selection=Selection(select),
             options=Options.checked(threshold=threshold, min_delta_us=min_delta_us, fail_on=fail_on),
             encoding=encoding,
+            sheet=SheetOptions.checked(name, value, axes, unit),
             strict=strict,
         )
         # Two files need neither a store nor a configuration.

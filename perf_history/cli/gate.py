@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from perf_history.cli import output
-from perf_history.cli.options import LIMITS, MEASURING, PLACES, VERDICTS, call_project, command
+from perf_history.cli.options import LIMITS, MEASURING, PLACES, SHEET, VERDICTS, call_project, command
 
 
 @command(*LIMITS, "budget", *PLACES, *MEASURING, *VERDICTS, "as_json")
@@ -26,7 +26,7 @@ def gate(
     output.finish(result, shared, result.to_text(shared["every_case"]))
 
 
-@command(*LIMITS, "encoding", "device", *PLACES, *VERDICTS, "as_json")
+@command(*LIMITS, "encoding", *SHEET, "device", *PLACES, *VERDICTS, "as_json")
 def compare(
     a: Annotated[str, typer.Argument(metavar="A", help="A stored commit, or a result file.")],
     b: Annotated[

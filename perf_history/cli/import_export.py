@@ -7,14 +7,15 @@ from typing import Annotated, Any
 
 import typer
 
-from perf_history.cli.options import PLACES, command, open_workspace
+from perf_history.cli.options import PLACES, SHEET, command, open_workspace
 from perf_history.cli.output import note, print_json
 from perf_history.model.selection import Selection
+from perf_history.model.sheet import SheetOptions
 from perf_history.system.errors import ExitCode, UserError
 from perf_history.system.text import count, printable
 
 
-@command("select", "encoding", *PLACES, "as_json")
+@command("select", "encoding", *SHEET, *PLACES, "as_json")
 def import_(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Result files, or folders of them.")],
     commit: Annotated[
@@ -28,9 +29,8 @@ def import_(
     """Add results from asv, JSONL, pytest-benchmark, Google Benchmark, nvbench or CSV to the store."""
     from perf_history.workflows.import_ import import_paths
 
-    result = import_paths(
-        open_workspace(shared), paths, commit, machine, Selection(shared["select"]), shared["encoding"]
-    )
+    selection, sheet = Selection(shared["select"]), SheetOptions.checked(*(shared[name] for name in SHEET))
+    result = import_paths(open_workspace(shared), paths, commit, machine, selection, shared["encoding"], sheet)
     _finish(result, shared, str(result))
 
 

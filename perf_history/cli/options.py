@@ -18,6 +18,7 @@ PLACES = ("config", "store")
 LIMITS = ("select", "threshold", "min_delta_us")
 MEASURING = ("device", "machine", "cards", "wait", "verbose")
 VERDICTS = ("strict", "fail_on", "every_case", "markdown", "junit")
+SHEET = ("name", "value", "axes", "unit")
 _NO_KEYWORDS = ("shared", *PLACES, "as_json", "every_case", "markdown", "junit")
 
 _SELECT_HELP = "Select cases, as in 'gate_fwd and hidden=4096 and not num_tokens=512'."
@@ -42,6 +43,10 @@ _SHARED: dict[str, tuple[Any, Any]] = {
     "markdown": (Path, Option(metavar="FILE", help="Also write a Markdown report.")),
     "junit": (Path, Option(metavar="FILE", help="Also write a JUnit report.")),
     "encoding": (str, Option(metavar="NAME", help="That of the files, such as gbk. Default: a guess.")),
+    "name": (str, Option("--name", metavar="COLUMN", help="The column of a sheet that names the benchmark.")),
+    "value": (str, Option("--value", metavar="A,B", help="The measured column, or one for each implementation.")),
+    "axes": (str, Option("--axes", metavar="A,B", help="The columns that tell a benchmark's cases apart.")),
+    "unit": (str, Option("--unit", metavar="UNIT", help="That of the values, such as ms or GB/s.")),
     "as_json": (bool, Option("--json", help="Print one JSON document.")),
 }
 

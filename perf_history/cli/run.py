@@ -8,10 +8,12 @@ from perf_history.cli import output
 from perf_history.cli.options import LIMITS, MEASURING, PLACES, call_project, command
 
 
-@command("select", "config", *MEASURING, "as_json")
+@command(*LIMITS, "config", *MEASURING, "as_json")
 def bench(
     list_only: Annotated[bool, typer.Option("--list", help="Name the cases and time nothing.")] = False,
-    rounds: Annotated[int, typer.Option(help="Fresh processes to measure each case in.")] = 1,
+    rounds: Annotated[int | None, typer.Option(help="Fresh processes to measure each case in.")] = None,
+    save: Annotated[str | None, typer.Option(metavar="FILE", help="Write or refresh this JSONL baseline.")] = None,
+    baseline: Annotated[str | None, typer.Option(metavar="FILE", help="Judge the times against this file.")] = None,
     **shared: Any,
 ) -> None:
     """Time the working tree. Stores nothing."""

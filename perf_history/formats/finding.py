@@ -8,10 +8,10 @@ from typing import NamedTuple
 from perf_history.formats.asv.catalog import CATALOG_FILE
 from perf_history.formats.asv.document import MACHINE_FILE
 from perf_history.formats.asv.reading import result_files
+from perf_history.formats.source import PACKED_SUFFIXES
 from perf_history.settings import CONFIG_NAMES, read_settings
 
 _SUFFIXES = {".json", ".jsonl", ".ndjson", ".csv", ".tsv"}
-_PACKED_SUFFIXES = {".gz", ".xz", ".bz2"}
 
 
 class AsvTree(NamedTuple):
@@ -63,5 +63,5 @@ def _is_tree(folder: Path) -> bool:
 
 
 def _has_result_suffix(path: Path) -> bool:
-    unpacked = path.with_suffix("") if path.suffix.lower() in _PACKED_SUFFIXES else path
+    unpacked = path.with_suffix("") if path.suffix.lower() in PACKED_SUFFIXES else path
     return unpacked.suffix.lower() in _SUFFIXES and path.is_file()

@@ -5,6 +5,7 @@ import statistics
 from collections import defaultdict
 from dataclasses import dataclass, field
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -20,7 +21,8 @@ from perf_history.model.case import decode_repr
 _ARGUMENT = re.compile(r"(?:([^:]+):)?(-?(?:0|[1-9]\d*)(?:\.\d+)?)")
 # These say how long to measure, not what.
 _EFFORT = ("iterations", "repeats", "min_time", "min_warmup_time")
-_OLD_AGGREGATE = re.compile(r"(.+)_(mean|median|stddev|cv|BigO|RMS)", re.DOTALL)
+_OLD_AGGREGATE = re.compile(r"(.+)_([^_]+)", re.DOTALL)
+_STATISTICS = ("mean", "median", "stddev", "cv")
 
 
 @dataclass
@@ -36,28 +38,40 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, log: ReadLog) -> pa.Table:
-    context = object_at(source.document, "context")
+    return read_entries(source.path, object_at(source.document, "context"), source.document["benchmarks"], log)
+
+
+def read_entries(path: Path, context: dict[str, Any], entries: list[Any], log: ReadLog) -> pa.Table:
+    """The rows of its CSV are entries of the old layout."""
     log.likely_machine = text_at(context, "host_name")
     shared = {"measured_at": date_if_readable(context.get("date")), "host": text_at(context, "host_name")}
-    runs = ((f"benchmark {name:.200}", (name, run)) for name, run in _runs(source.document["benchmarks"]).items())
-    return records.table_of(source.path, runs, lambda run: _record(*run, shared), log)
+    runs = ((f"benchmark {name:.200}", (name, run)) for name, run in _runs(entries).items())
+    return records.table_of(path, runs, lambda run: _record(*run, shared), log)
 
 
 def _runs(entries: list[Any]) -> dict[str, _Run]:
     entries = [entry if isinstance(entry, dict) else {} for entry in entries]
-    names = {str(entry.get("name")) for entry in entries}
+    named = {str(entry.get("name")): entry for entry in entries}
     runs: dict[str, _Run] = defaultdict(_Run)
     for entry in entries:
         name, aggregate = str(entry.get("run_name") or entry.get("name") or ""), entry.get("aggregate_name")
         # The old layout marks an aggregate only by its name, which a benchmark of its own could have too.
         old = None if "run_type" in entry else _OLD_AGGREGATE.fullmatch(name)
-        if old and (f"{old[1]}_stddev" in names or old[2] in ("BigO", "RMS")):
+        if old and (old[2] in ("BigO", "RMS") or _is_statistic(entry, old[1], old[2], named)):
             name, aggregate = old[1], old[2]
         if aggregate:
             runs[name].aggregates[str(aggregate)] = entry
         else:
             runs[name].repetitions.append(entry)
     return runs
+
+
+def _is_statistic(entry: dict[str, Any], stem: str, suffix: str, named: dict[str, dict[str, Any]]) -> bool:
+    """One that the program defines counts the repetitions under `iterations`, as the built-in ones do."""
+    spread = named.get(f"{stem}_stddev")
+    if spread is None or suffix in _STATISTICS:
+        return spread is not None
+    return entry.get("iterations") == spread.get("iterations") and f"{stem}_{suffix}_stddev" not in named
 
 
 def _record(run_name: str, run: _Run, shared: Record) -> Record | None:

@@ -24,7 +24,7 @@ from perf_history.store import tables
 # These plugins time with the device's profiler, but do not say which.
 METHOD = f"{DEVICE_METHOD_PREFIX}profiler"
 # What an export adds under this key lets a line read back into its own series. Other readers ignore it.
-_OWN_KEY = "perf_history"
+OWN_KEY = "perf_history"
 _OWN_TEXTS = ("env", "run_id", "status", "reason", "method", "benchmark_version", "disturbance")
 _OWN_DATES = ("commit_date", "measured_at")
 _WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,14})(\.0)?")
@@ -37,6 +37,15 @@ def jsonl_case(benchmark: str, params: str, jsonl_identity: object) -> CaseId:
     """
     kernel, operation, all_params = _identity(benchmark, params, jsonl_identity)
     return CaseId(_benchmark_name(kernel, operation), encode_params(_canonical(all_params)))
+
+
+def case_of_line(line: str) -> tuple[CaseId, str | None] | None:
+    """The case that a line is of, and its machine. None for a blank line or a comment."""
+    if not line.strip() or line.lstrip().startswith(("#", "//")):
+        return None
+    if (record := _record(line.strip())) is None:
+        return None
+    return jsonl_case(record["benchmark"], record["params"], record["jsonl_identity"]), record["machine"]
 
 
 def recognises(source: Source) -> bool:
@@ -52,7 +61,7 @@ def read(source: Source, log: ReadLog) -> pa.Table:
 
 
 def write(table: pa.Table, file: TextIO) -> None:
-    file.writelines(map(_line, tables.records(table.drop_columns("samples"))))
+    file.writelines(map(line_of, tables.records(table.drop_columns("samples"))))
 
 
 def _identity(benchmark: str, params: str, jsonl_identity: Any) -> tuple[str, str, dict[str, Any]]:
@@ -118,7 +127,7 @@ def _record(entry: Any) -> Record | None:
         raise BadInputError("it has no kernel")
     if not isinstance(params, dict):
         raise BadInputError("params is not a JSON object")
-    own = _in_lower_case(records.object_at(entry, _OWN_KEY))
+    own = _in_lower_case(records.object_at(entry, OWN_KEY))
     if not own:
         kernel, operation, params = kernel.strip(), operation.strip(), _canonical(records.plain_json(params))
     fixed = records.plain_json(records.object_at(own, "fixed_params"))
@@ -136,6 +145,7 @@ def _record(entry: Any) -> Record | None:
         machine=text_at(entry, "cluster") or text_at(entry, "machine"),
         jsonl_identity=json.dumps({"kernel": kernel, "operation": operation, "params": fixed}) if declared else None,
         bytes_moved=finite_float(own.get("bytes_moved"), "bytes_moved"),
+        extras=json.dumps(records.plain_json(extras)) if (extras := records.object_at(entry, "extras")) else None,
         **columns,
     )
     return records.bytes_at((finite_float(entry.get("bandwidth_gbs"), "bandwidth_gbs") or 0) * 1e9, record)
@@ -154,7 +164,7 @@ def _quantity(entry: dict[str, Any]) -> tuple[Decimal | None, str]:
     return number, unit or text_at(entry, "unit") or units.UNKNOWN_UNIT
 
 
-def _line(row: Record) -> str:
+def line_of(row: Record) -> str:
     kernel, operation, params = _identity(row["benchmark"], row["params"], row["jsonl_identity"])
     value, own_params = row["value"], json.loads(row["params"])
     case = {
@@ -169,7 +179,9 @@ def _line(row: Record) -> str:
         **{name: row[name] and row[name].isoformat() for name in _OWN_DATES},
         "fixed_params": {name: item for name, item in params.items() if name not in own_params} or None,
     }
-    rest = {"commit": row["commit"], _OWN_KEY: {name: item for name, item in own.items() if item is not None}}
+    rest = {"commit": row["commit"], OWN_KEY: {name: item for name, item in own.items() if item is not None}}
+    with suppress(TypeError, ValueError):
+        rest = {"extras": json.loads(row["extras"]), **rest}
     if row["unit"] != SECONDS:
         return json.dumps({**case, "value": value, "unit": row["unit"], **rest}) + "\n"
     bandwidth = {BANDWIDTH.name: round(gbs, 4)} if (gbs := BANDWIDTH.if_known(row)) else {}

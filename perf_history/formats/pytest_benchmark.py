@@ -10,11 +10,11 @@ from perf_history.formats.dates import date_if_readable
 from perf_history.formats.numbers import json_number, whole_number
 from perf_history.formats.records import Record, object_at, text_at
 from perf_history.formats.source import BadInputError, ReadLog, Source
+from perf_history.model.case import pytest_params
 from perf_history.model.units import SECONDS
 
 _NO_COMMIT = ("unversioned", "unknown")
 _UNSERIALIZABLE = re.compile(r"UNSERIALIZABLE\[(.*)\]", re.DOTALL)
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 def recognises(source: Source) -> bool:
@@ -49,9 +49,10 @@ def _record(entry: dict[str, Any], shared: Record) -> Record | None:
     stats = object_at(entry, "stats")
     if "median" not in stats:
         raise BadInputError("it has no stats.median")
+    params = object_at(entry, "params")
     return records.measurement(
         name,
-        _params(object_at(entry, "params"), case_id.removesuffix("]")) if bracket or entry.get("params") else {},
+        pytest_params(params, case_id.removesuffix("]"), _repr_of) if bracket or params else {},
         json_number(stats["median"], "median"),
         SECONDS,
         # What pytest-benchmark calls rounds all run in one process, so together they are one round of ours.
@@ -61,12 +62,6 @@ def _record(entry: dict[str, Any], shared: Record) -> Record | None:
     )
 
 
-def _params(params: dict[str, Any], case_id: str) -> dict[str, Any]:
-    """An object's repr holds an address that changes with every run; pytest's id for the case stands in."""
-    stable = {name: _unwrapped(value) for name, value in params.items() if not _ADDRESS.search(str(value))}
-    return stable if params and len(stable) == len(params) else {**stable, "id": case_id}
-
-
-def _unwrapped(value: Any) -> Any:
+def _repr_of(value: Any) -> str | None:
     match = _UNSERIALIZABLE.fullmatch(value) if isinstance(value, str) else None
-    return match[1] if match else value
+    return match[1] if match else None

@@ -11,6 +11,7 @@ from perf_history.formats.asv import reading as asv
 from perf_history.formats.csv import reading as csv_reading
 from perf_history.formats.csv import writing as csv_writing
 from perf_history.formats.source import BadInputError, ReadLog, Source
+from perf_history.model.sheet import SheetOptions
 
 
 class Reader(Protocol):
@@ -33,9 +34,11 @@ READERS: dict[str, Reader] = {
 WRITERS: dict[str, Callable[[pa.Table, TextIO], None]] = {"csv": csv_writing.write, "jsonl": jsonl.write}
 
 
-def read_file(path: Path, log: ReadLog, encoding: str | None = None) -> tuple[str, pa.Table]:
+def read_file(
+    path: Path, log: ReadLog, encoding: str | None = None, sheet: SheetOptions | None = None
+) -> tuple[str, pa.Table]:
     """The name of the file's format, and its rows."""
-    source = Source(path, encoding)
+    source = Source(path, encoding, sheet)
     if source.remark:
         log.notes.append(f"{path}: {source.remark}. If that is wrong, give --encoding.")
     try:

@@ -14,12 +14,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from perf_history.model.sheet import SheetOptions
 from perf_history.system.errors import UserError
 from perf_history.system.text import UTF_8, decode
 
 MAX_FILE_BYTES = 512_000_000
 MAX_JSON_BYTES = 128_000_000
 MAX_LINE_CHARACTERS = 8_000_000
+PACKED_SUFFIXES = {".gz", ".xz", ".bz2"}
 
 _HEAD_BYTES = 100_000
 _UNPACKERS: dict[bytes, Callable[[io.BytesIO], Any]] = {
@@ -49,14 +51,15 @@ class ReadLog:
     notes: list[str] = field(default_factory=list)
     # A file that names no timed device may still name its host, which serves unless the user names a machine.
     likely_machine: str | None = None
+    inferred_axes: list[str] = field(default_factory=list)  # a sheet's parameters that nobody named as such
 
     def problem(self, path: Path, cause: object) -> None:
         self.problems.append(f"{path}: {cause}" + ("" if str(cause).endswith((".", "?")) else "."))
 
 
 class Source:
-    def __init__(self, path: Path, encoding: str | None = None) -> None:
-        self.path = path
+    def __init__(self, path: Path, encoding: str | None = None, sheet: SheetOptions | None = None) -> None:
+        self.path, self.sheet = path, sheet or SheetOptions()
         try:
             decoded = decode(_unpacked(_read(path)), encoding)
         except UserError as error:
@@ -65,6 +68,10 @@ class Source:
         self.remark = None if encoding or decoded.encoding == UTF_8 else decoded.remark()
         if not self.content or self.content.isspace():
             raise BadInputError("the file is empty. Restore or delete it")
+
+    @property
+    def stem(self) -> str:
+        return stem_of(self.path)
 
     @cached_property
     def head(self) -> str:
@@ -91,6 +98,10 @@ class Source:
             return msgspec.json.decode(self.content)
         # Four times slower, but it takes the NaN that asv writes, and says on which line a fault lies.
         return parse_json(self.content.decode())
+
+
+def stem_of(path: Path) -> str:
+    return (path.with_suffix("") if path.suffix.lower() in PACKED_SUFFIXES else path).stem
 
 
 def parse_json(text: str, decoder: json.JSONDecoder | None = None) -> Any:

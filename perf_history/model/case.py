@@ -2,11 +2,14 @@
 
 import ast
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 # Longer reprs are kept as text: parsing one can exhaust the stack.
 _LONGEST_LITERAL = 2000
+# An address changes with every run. So do the elements of a random tensor, and those of a large one are left out.
+_NO_NAME = re.compile(r" at 0x[0-9a-fA-F]+|\n|\b\w*([tT]ensor|[aA]rray|matrix)\((?!\w+=)")
 
 
 class CaseId(NamedTuple):
@@ -45,6 +48,23 @@ def axis_names(names: Sequence[str], length: int) -> list[str]:
 def params_from_reprs(names: Sequence[str], reprs: Sequence[str]) -> str:
     """Encodes one combination of an asv benchmark's axes."""
     return encode_params(dict(zip(axis_names(names[: len(reprs)], len(reprs)), map(decode_repr, reprs), strict=True)))
+
+
+def pytest_params(params: Mapping[str, Any], case_id: str, repr_of: Callable[[Any], str | None]) -> dict[str, Any]:
+    """A test's parameters. pytest's id for the case stands in for any object whose repr is no name for it.
+
+    `repr_of` gives the repr of a value that is such an object, and None for one that JSON holds.
+    """
+
+    def is_stable(value: Any) -> bool:
+        if (text := repr_of(value)) is not None:
+            return not _NO_NAME.search(text)
+        if isinstance(value, dict | list | tuple):
+            return all(map(is_stable, value.values() if isinstance(value, dict) else value))
+        return " at 0x" not in str(value)
+
+    stable = {name: repr_of(value) or value for name, value in params.items() if is_stable(value)}
+    return stable if params and len(stable) == len(params) else {**stable, "id": case_id}
 
 
 def describe_value(value: Any) -> str:

@@ -1,22 +1,18 @@
 """When a change in a measured value counts, and in which direction it is worse."""
 
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from perf_history.model.selection import Selection
-from perf_history.model.units import SECONDS
+from perf_history.model.units import SECONDS, is_rate
 
 DEFAULT_THRESHOLD = 0.05
 # Profilers resolve some tens of nanoseconds, which is several percent of the shortest kernels.
 DEFAULT_DEVICE_MIN_DELTA_US = 0.1
 # A timing method whose name starts so reads the device's own clock.
 DEVICE_METHOD_PREFIX = "device:"
-
-_RATE_UNIT = re.compile(r"(/|[ _]per[ _])(s|sec|second)s?$|^[kmgtp]?(fl)?ops$|^(fps|qps|[kmg]?bps)$", re.IGNORECASE)
-
 
 Movement = Literal["slower", "faster", "same"]
 # A change of exactly the threshold must not count or fail to by the rounding of a float.
@@ -71,7 +67,7 @@ class LimitRules:
 
     def higher_is_better(self, unit: str) -> bool:
         listed = unit.lower() in (name.lower() for name in self.higher_is_better_units)
-        return listed or bool(_RATE_UNIT.search(unit))
+        return listed or is_rate(unit)
 
     def for_case(self, benchmark: str, params: Mapping[str, Any], unit: str, method: str | None) -> Limits:
         rules = self

@@ -31,6 +31,8 @@ class Measurement:
     commit_date: datetime | None = None
     commit_subject: str | None = None
     measured_at: datetime | None = None
+    # `measured_at`, where another tool's file states it. It tells apart two runs that read the same value.
+    stated_at: datetime | None = None
 
     machine: str = ""
     env: str = ""
@@ -69,6 +71,7 @@ class Measurement:
     acceptance: str | None = None
     # JSON object {"kernel", "operation", "params"}: the case's name and fixed parameters in TileKernels-style JSONL.
     jsonl_identity: str | None = None
+    extras: str | None = None  # JSON object: whatever else a pytest benchmark recorded. It is kept, and never judged
 
     # These are no columns.
     check: CheckFacts | None = field(default=None, repr=False)

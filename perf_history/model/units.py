@@ -19,6 +19,11 @@ _SPELLINGS_BY_POWER = {
     12: "ps picosecond picoseconds",
 }
 _POWERS = {name: power for power, names in _SPELLINGS_BY_POWER.items() for name in names.split()}
+_SPANS = "|".join([*_POWERS, "min|minute|h|hr|hour|day|cycle|cyc|clock|clk|tick"])
+_RATE = re.compile(
+    rf"(/|(^|[ _])per[ _]) ?(\d+ ?)?({_SPANS})s?($|/|[ _]per[ _]| /)|(^|[ *\u00b7])({_SPANS})(\^?-1|\u207b\u00b9)$"
+    r"|^([kmgtp]?((fl)?ops|hz|bps)|fps|qps|ipc)$"
+)
 _PREFIX_UNITS = {r"time(raw)?_|Time(raw)?[A-Z_]": SECONDS, r"(peak)?mem_|(Peak)?Mem[A-Z_]": BYTES}
 
 _SCALES = {
@@ -32,6 +37,13 @@ def time_power(unit: str) -> int | None:
     """3 for `ms`, of which 10^3 make a second. None if the unit is no time."""
     # Case folding also turns the micro sign into the Greek letter.
     return _POWERS.get(unit.strip().casefold())
+
+
+@lru_cache(maxsize=256)
+def is_rate(unit: str) -> bool:
+    """Whether it counts something per time or per cycle. `ns/cycle` counts nothing: it is a time."""
+    spelt = unit.strip().casefold()
+    return bool(_RATE.search(spelt)) and time_power(re.split(r"/|[ _]per[ _]", spelt)[0]) is None
 
 
 def per_second(unit: str) -> float:

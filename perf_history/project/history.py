@@ -20,7 +20,7 @@ from perf_history.analysis.history.triage import Triage
 from perf_history.model.case import SeriesKey
 from perf_history.model.limits import LimitRules
 from perf_history.model.selection import Selection
-from perf_history.project import triage_file
+from perf_history.project import declared_names, triage_file
 from perf_history.project.commits import full_name, read_timeline, read_trailers
 from perf_history.project.gate_acceptances import gate_acceptances
 from perf_history.project.suite_edits import SuiteEdits
@@ -46,7 +46,8 @@ class Analysis:
 
 def analyse(project: Workspace, more_columns: Sequence[str] = ()) -> Analysis:
     triage = triage_file.read_triage(project.triage_path)
-    rows = project.store.read(list(dict.fromkeys([*COLUMNS, *more_columns])), categorical=True)
+    rows = project.store.read(list(dict.fromkeys([*COLUMNS, *declared_names.COLUMNS, *more_columns])), categorical=True)
+    rows = declared_names.joined(rows, declared_names.declared_in(rows))
     repository = project.repository_if_any()
     tip = project.branch_tip(repository) if repository else "HEAD"
     if repository and not repository.find(tip):

@@ -9,9 +9,8 @@ import pyarrow.compute as pc
 
 from perf_history.formats.source import BadInputError
 from perf_history.model.measurement import new_run_id
-from perf_history.store import tables
+from perf_history.store import identity, tables
 from perf_history.store.folder import Store
-from perf_history.store.identity import IDENTITY_COLUMNS, unseen
 from perf_history.store.schema import COMPACT_SCHEMA
 from perf_history.system.commits import is_hash
 from perf_history.system.errors import UserError
@@ -41,8 +40,12 @@ class Importer:
         for column in ("commit", "machine"):
             if rows[column].null_count:
                 raise BadInputError(f"it does not say which {column} was measured. Give one with --{column}")
+        if not from_asv:
+            # A row with a run id is from an export, whose time may be only that of an earlier import.
+            stated = pc.if_else(rows["run_id"].is_null(), rows["measured_at"], rows["stated_at"])
+            rows = tables.with_column(rows, "stated_at", stated)
         rows = self._completed(rows)
-        return unseen(rows, self._known(tables.distinct(rows["commit"])), from_asv=from_asv)
+        return identity.unseen(rows, self._known(rows, from_asv=from_asv), from_asv=from_asv)
 
     def add(self, rows: pa.Table, *, from_asv: bool) -> None:
         fresh = self.fresh(rows, from_asv=from_asv)
@@ -65,12 +68,16 @@ class Importer:
             self._pending, self._pending_by_commit = [], {}
             self._pending_rows = self._pending_bytes = 0
 
-    def _known(self, commits: list[str]) -> pa.Table:
+    def _known(self, new: pa.Table, *, from_asv: bool) -> pa.Table:
+        commits = tables.distinct(new["commit"])
         pending = {id(rows): rows for commit in commits for rows in self._pending_by_commit.get(commit, [])}
-        known = [rows.select(IDENTITY_COLUMNS) for rows in pending.values()]
+        known = [rows.select(identity.COLUMNS) for rows in pending.values()]
+        # Of the files of one command, one that reads some case differently is another run, with all its values.
+        if known and not from_asv and identity.are_two_runs(new, tables.concatenate(known, identity.COLUMNS)):
+            known = []
         if stored := [commit for commit in commits if commit in self._stored_commits]:
-            known.append(self._store.table(IDENTITY_COLUMNS, stored))
-        return tables.concatenate(known, IDENTITY_COLUMNS)
+            known.append(self._store.table(identity.COLUMNS, stored))
+        return tables.concatenate(known, identity.COLUMNS)
 
     def _completed(self, rows: pa.Table) -> pa.Table:
         names = tables.distinct(rows["commit"])

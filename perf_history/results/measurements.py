@@ -14,6 +14,7 @@ from perf_history.report.alerts.terminal import format_alert
 from perf_history.report.measurements import format_measurements
 from perf_history.results.alerts import alert_json
 from perf_history.results.base import Result
+from perf_history.results.comparison import ComparisonResult
 from perf_history.system.errors import ExitCode
 from perf_history.system.text import count, printable
 
@@ -32,6 +33,11 @@ class _Measured(Result):
 @dataclass(frozen=True, kw_only=True, repr=False)
 class BenchResult(_Measured):
     listed: Sequence[CaseId] = ()  # where nothing was to be timed
+    comparison: ComparisonResult | None = None  # with a baseline file
+
+    @property
+    def exit_code(self) -> ExitCode:
+        return super().exit_code or (self.comparison.exit_code if self.comparison else ExitCode.OK)
 
     def to_dict(self) -> dict[str, Any]:
         named = [{"benchmark": case.benchmark, "params": case.decoded_params()} for case in self.listed]
@@ -39,9 +45,12 @@ class BenchResult(_Measured):
             "machine": self.machine,
             "cases": [*named, *map(measurement_json, self.rows)],
             "problems": list(self.problems),
+            **({"comparison": self.comparison.to_dict()} if self.comparison else {}),
         }
 
     def __str__(self) -> str:
+        if self.comparison:
+            return f"{format_measurements(self.rows)}\n\n{self.comparison}"
         return format_measurements(self.rows) if self.rows else "\n".join(printable(str(case)) for case in self.listed)
 
     def _headline(self) -> str:

@@ -1,6 +1,7 @@
 """Tells which rows hold measurements that are stored already.
 
-A measurement is its series, commit and outcome, never its file or timestamp: asv restamps whole rows.
+A measurement is its series, commit and outcome, never its file. Two that agree in these are still two where their
+files state different times. The times in asv's files do not count, because it restamps whole rows.
 """
 
 import json
@@ -14,6 +15,7 @@ from perf_history.model.measurement import SERIES_COLUMNS
 from perf_history.store import tables
 
 IDENTITY_COLUMNS = [*SERIES_COLUMNS, "commit", "status", "value"]
+COLUMNS = [*IDENTITY_COLUMNS, "stated_at"]
 
 # 64-bit hashes: the chance that any of a million new rows is mistaken for one of a million stored is 1 in 10^7.
 _Keys = NDArray[np.uint64]
@@ -30,7 +32,14 @@ def unseen(rows: pa.Table, stored: pa.Table, *, from_asv: bool) -> pa.Table:
     fresh = ~pd.Index(new_keys).duplicated() if from_asv else np.ones(len(rows), bool)
     if len(stored):
         stored_keys = keys(stored)
-        fresh &= ~pd.Index(new_keys).isin(stored_keys)
+        is_known = pd.Index(new_keys).isin(stored_keys)
+        if is_known.any() and rows["stated_at"].null_count < len(rows):
+            is_known &= (
+                ~is_stamped(rows)
+                | pd.Index(new_keys).isin(stored_keys[~is_stamped(stored)])
+                | pd.Index(stamped(new_keys, rows)).isin(stamped(stored_keys, stored))
+            )
+        fresh &= ~is_known
         if from_asv and fresh.any():
             unmatched = stored.filter(~pd.Index(stored_keys).isin(new_keys))
             fresh &= ~pd.Index(keys(without_axis_names(rows))).isin(keys(without_axis_names(unmatched)))
@@ -42,6 +51,25 @@ def keys(rows: pa.Table) -> _Keys:
     outcome = tables.map_texts(rows["status"], lambda status: "failed" if status == "wrong" else status)
     frame = tables.to_frame(tables.with_column(rows, "status", outcome), IDENTITY_COLUMNS, categorical=True)
     return np.asarray(pd.util.hash_pandas_object(frame, index=False), np.uint64)
+
+
+def is_stamped(rows: pa.Table) -> NDArray[np.bool_]:
+    return np.asarray(rows["stated_at"].is_valid())
+
+
+def stamped(row_keys: _Keys, rows: pa.Table) -> _Keys:
+    """The keys, told apart by the time that each row's file states."""
+    return row_keys ^ pd.util.hash_array(rows["stated_at"].cast(pa.int64()).fill_null(0).to_numpy())
+
+
+def are_two_runs(rows: pa.Table, others: pa.Table) -> bool:
+    """Whether they have some case and commit in common, but none of its values. Then neither is a copy of the other."""
+    cases, other_cases = (
+        pd.util.hash_pandas_object(tables.to_frame(one, [*SERIES_COLUMNS, "commit"], categorical=True), index=False)
+        for one in (rows, others)
+    )
+    agreeing = cases[pd.Index(keys(rows)).isin(keys(others))]
+    return bool((cases.isin(other_cases) & ~cases.isin(agreeing)).any())
 
 
 def without_axis_names(rows: pa.Table) -> pa.Table:

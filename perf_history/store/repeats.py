@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from perf_history.store import identity, tables
 
-COLUMNS = [*identity.IDENTITY_COLUMNS, "origin", "measured_at", "benchmark_version", tables.FILE]
+COLUMNS = [*identity.COLUMNS, "origin", "measured_at", "benchmark_version", tables.FILE]
 # asv keeps a time to the millisecond.
 _ROUNDING = pd.Timedelta(milliseconds=1)
 
@@ -53,7 +53,13 @@ def _sharing_a_commit(rows: pa.Table, files: NDArray[np.int32], imported: _Mask)
 def _repeated(rows: pa.Table, files: NDArray[np.int32], imported: _Mask) -> _Mask:
     keys = identity.keys(rows)
     measured_at = rows["measured_at"].to_pandas()
-    in_a_later_file = files > pd.Series(files).where(imported).groupby(keys).transform("min")
+
+    def follows(earlier: _Mask, groups: NDArray[np.uint64]) -> "pd.Series[bool]":
+        return pd.Series(files).where(imported & earlier).groupby(groups).transform("min") < files
+
+    is_stamped = identity.is_stamped(rows)
+    in_a_later_file = follows(~is_stamped, keys) | follows(is_stamped, identity.stamped(keys, rows))
+    in_a_later_file |= follows(is_stamped, keys) & ~is_stamped
     # A benchmark that counts gives the same value again. What was measured before our own run is not a copy of it.
     ours = pd.Series(~imported).groupby(keys).transform("any")
     our_time = measured_at.where(~imported).groupby(keys).transform("min")

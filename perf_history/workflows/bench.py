@@ -1,22 +1,62 @@
-"""`bench`: times the working tree and stores nothing."""
+"""`bench`: times the working tree and stores nothing. It can refresh a baseline file, or be judged against one."""
 
+import shlex
 from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
 
+from perf_history.formats.baseline import Baseline
 from perf_history.measure.context import MeasureContext
 from perf_history.measure.results import rows_of
 from perf_history.model.selection import Selection
+from perf_history.project.workspace import Workspace
 from perf_history.results.measurements import BenchResult
+from perf_history.settings import Options
+from perf_history.system.errors import UserError
+from perf_history.system.progress import LOG
+from perf_history.system.text import as_arguments, count
+from perf_history.workflows.compare import against_baseline, baseline_side
 
 
-def bench(context: MeasureContext, selection: Selection, rounds: int, *, list_only: bool = False) -> BenchResult:
+@dataclass(frozen=True, kw_only=True)
+class BenchRequest:
+    selection: Selection
+    options: Options
+    list_only: bool = False
+    save: Path | None = None
+    baseline: Path | None = None
+
+    def command(self, project: Workspace, context: MeasureContext) -> str:
+        flags = {"--baseline": self.baseline, **context.flags(), "-K": self.selection.expression or None}
+        return shlex.join(["perf-history", "bench", *as_arguments(flags | self.options.flags() | dict(project.flags))])
+
+
+def bench(project: Workspace, context: MeasureContext, request: BenchRequest) -> BenchResult:
+    list_only, selection = request.list_only, request.selection
+    if list_only and (request.save or request.baseline):
+        raise UserError("--list times nothing, so there is nothing to save or to judge.")
+    # Before minutes of measuring, not after.
+    base = request.baseline and baseline_side(request.baseline, context.machine)
+    saved = request.save and Baseline(request.save)
+    rounds = request.options.rounds or (project.settings.rounds if base or saved else 1)
+
     with nullcontext(context) if list_only else context.holding_card() as context, context.session(None) as session:
         cases = session.catalog.choose(selection)
         if not list_only:
             session.measure(cases, rounds)
-        problems = list(session.catalog.problems.values())
-        return BenchResult(
-            machine=context.machine,
-            rows=rows_of(context, session),
-            problems=problems,
-            listed=cases if list_only else (),
-        )
+        problems, rows = list(session.catalog.problems.values()), rows_of(context, session)
+
+    if saved:
+        written = saved.refresh(rows, context.machine, is_whole_suite=selection.selects_everything and not problems)
+        if written:
+            LOG.info(f"Saved {count(written, 'value')} to {request.save}.")
+        else:
+            problems.append(f"No case gave a value, so nothing was saved to {request.save}.")
+    comparison = base and against_baseline(project, base, rows, selection, request.command(project, context), problems)
+    return BenchResult(
+        machine=context.machine,
+        rows=rows,
+        problems=problems,
+        listed=cases if list_only else (),
+        comparison=comparison,
+    )

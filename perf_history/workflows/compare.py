@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
@@ -11,18 +11,21 @@ import pandas as pd
 from perf_history.analysis.history.hosts import HOST_COLUMNS, passing_hosts
 from perf_history.analysis.history.points import are_notes, like_for_like
 from perf_history.analysis.verdicts import clocks
-from perf_history.analysis.verdicts.cases import apply_acceptances
+from perf_history.analysis.verdicts.cases import CaseVerdict, apply_acceptances
 from perf_history.analysis.verdicts.stored import judge_sides, measurements_of
+from perf_history.analysis.verdicts.unmet import moving_axes, unmet
 from perf_history.formats import registry
+from perf_history.formats.csv.axes import AXES_REMEDY
 from perf_history.formats.jsonl import jsonl_case
-from perf_history.formats.source import BadInputError, ReadLog
+from perf_history.formats.source import BadInputError, ReadLog, stem_of
 from perf_history.measure import naming
 from perf_history.measure.devices import open_device
 from perf_history.model.acceptance import Acceptance, gather_acceptances
 from perf_history.model.case import CaseId
 from perf_history.model.measurement import Measurement
 from perf_history.model.selection import Selection
-from perf_history.project import triage_file
+from perf_history.model.sheet import SheetOptions
+from perf_history.project import declared_names, triage_file
 from perf_history.project.commits import name_commit
 from perf_history.project.workspace import Workspace
 from perf_history.results.comparison import ComparisonResult
@@ -43,21 +46,29 @@ class CompareRequest:
     selection: Selection
     options: Options
     encoding: str | None = None
+    sheet: SheetOptions = field(default_factory=SheetOptions)
     strict: bool = False
 
     def command(self, project: Workspace) -> str:
         flags = {"-K": self.selection.expression or None, "--machine": self.machines, "--env": self.envs}
-        more = {"--device": self.device, "--encoding": self.encoding, "--strict": self.strict, **project.flags}
+        more = {
+            "--device": self.device,
+            "--encoding": self.encoding,
+            **self.sheet.flags(),
+            "--strict": self.strict,
+            **project.flags,
+        }
         return shlex.join(
             ["perf-history", "compare", self.base, self.head, *as_arguments(flags | self.options.flags() | more)]
         )
 
 
 @dataclass(frozen=True)
-class _Source:
+class Side:
     name: str
     rows: pd.DataFrame
     is_file: bool
+    inferred_axes: Sequence[str] = ()
 
     def distinct(self, column: str) -> set[str]:
         return set(self.rows[column].dropna())
@@ -66,7 +77,13 @@ class _Source:
 def compare(project: Workspace, request: CompareRequest) -> ComparisonResult:
     project, machines = project.with_options(request.options), request.machines
     problems = project.asv_results.pull()
-    base, head = (_read(project, name, request.encoding) for name in (request.base, request.head))
+    # Sheets that name no benchmark are of the same one, whatever the two files are called.
+    sheet = replace(request.sheet, default_name=stem_of(Path(request.base)))
+    are_files = Path(request.base).is_file() and Path(request.head).is_file()
+    base, head = (
+        _read(project, name, request.encoding, sheet if are_files else request.sheet)
+        for name in (request.base, request.head)
+    )
     if request.device and not machines and not (base.is_file and head.is_file):
         machines = [naming.machine_name(open_device(request.device))]
     base, head = _narrow(base, head, "machine", machines, _this_machine)
@@ -74,12 +91,54 @@ def compare(project: Workspace, request: CompareRequest) -> ComparisonResult:
     if not (base.is_file or head.is_file):
         base_rows, head_rows = like_for_like(base.rows, head.rows)
         base, head = replace(base, rows=base_rows), replace(head, rows=head_rows)
+    return _judged(project, base, head, request.selection, request.command(project), problems, strict=request.strict)
+
+
+def baseline_side(path: Path, machine: str) -> Side:
+    """A file that holds several machines' values gives those of `machine`."""
+    side = _read_file(str(path), None, None)
+    if len(machines := side.distinct("machine") - {""}) < 2:
+        return side
+    if machine not in machines:
+        raise UserError(f"{path} has no results on {machine!r}. Name one of {sorted(machines)} with --machine.")
+    return replace(side, rows=side.rows[side.rows["machine"].isin([machine, ""])])
+
+
+def against_baseline(
+    project: Workspace, base: Side, rows: Sequence[Measurement], selection: Selection, command: str, problems: list[str]
+) -> ComparisonResult | None:
+    """Judges what `bench` has measured. None if that is nothing, for a reason that is among the `problems`."""
+    if not rows:
+        return None
+    table = tables.from_records([replace(row, full_suite=True).columns() for row in rows])
+    head = Side("working tree", tables.to_frame(table, tables.FRAME_COLUMNS), is_file=False)
+    return _judged(project, base, head, selection, command, problems)
+
+
+def _judged(
+    project: Workspace,
+    base: Side,
+    head: Side,
+    selection: Selection,
+    command: str,
+    problems: list[str],
+    *,
+    strict: bool = False,
+) -> ComparisonResult:
     base_sides, head_sides = _matched_sides(base, head)
-    cases = request.selection.choose(dict.fromkeys([*head_sides, *base_sides]))
+    cases = selection.choose(dict.fromkeys([*head_sides, *base_sides]))
+    before, after = ({case for case in cases if case in side} for side in (base_sides, head_sides))
+    is_imported = any("import" in side.distinct("origin") for side in (base, head))
+    strays = unmet(before, after, across_benchmarks=base.is_file and head.is_file) if is_imported else set()
+    if strays and (moving := moving_axes(before, after, dict.fromkeys([*base.inferred_axes, *head.inferred_axes]))):
+        raise UserError(
+            f"The sides differ in {', '.join(moving)}, which may be measured and no axis. These were read as axes: "
+            f"{', '.join(head.inferred_axes or base.inferred_axes)}. {AXES_REMEDY}."
+        )
     if not any(case in base_sides and case in head_sides for case in cases):
         raise UserError(
-            f"No case is on both sides. {request.base} has cases like {next(iter(base_sides))}, "
-            f"and {request.head} like {next(iter(head_sides))}."
+            f"No case is on both sides. {base.name} has cases like {next(iter(base_sides))}, "
+            f"and {head.name} like {next(iter(head_sides))}."
         )
     machine_names = list(dict.fromkeys(filter(None, (side.rows["machine"].iloc[0] for side in (head, base)))))
     rules = project.settings.limits
@@ -92,6 +151,8 @@ def compare(project: Workspace, request: CompareRequest) -> ComparisonResult:
         absence_is_removal=len(machine_names) == 1 and bool(head.rows["full_suite"].any()),
         passing_hosts=_passing_hosts(project) if base.distinct("host") != head.distinct("host") else (),
     )
+    if len(machine_names) < 2 or (base.is_file and head.is_file):
+        verdicts = [_as_unmet(one) if one.case in strays and one.base_value is not None else one for one in verdicts]
     acceptances, notes = _acceptances(project, base, head)
     if _are_two_clocks(base, head):
         verdicts = [clocks.across_clocks(verdict, rules) for verdict in verdicts]
@@ -105,40 +166,55 @@ def compare(project: Workspace, request: CompareRequest) -> ComparisonResult:
         machine=" against ".join(machine_names) or "an unnamed machine",
         threshold=rules.threshold,
         cases=[apply_acceptances(verdict, acceptances) for verdict in verdicts],
-        command=request.command(project),
-        strict=request.strict,
+        command=command,
+        strict=strict,
         notes=notes,
         problems=list(dict.fromkeys([*problems, *project.store.problems])),
         kernel_sources={name: source for name in hashes if (source := project.store.source(name))},
     )
 
 
-def _read(project: Workspace, name: str, encoding: str | None) -> _Source:
+def _as_unmet(verdict: CaseVerdict) -> CaseVerdict:
+    return replace(verdict, verdict="missing", reason="the head lacks it, and has cases that the base lacks")
+
+
+def _read_file(name: str, encoding: str | None, sheet: SheetOptions | None) -> Side:
+    log = ReadLog()
+    rows = read_result_file(Path(name), encoding, sheet, log)
+    if rows.empty:
+        raise UserError(f"{name} holds no measurements.")
+    if len(commits := set(rows["commit"])) != 1:
+        raise UserError(f"{name} holds results of {len(commits)} commits, not one. Import it, and name a commit.")
+    return Side(name, rows, is_file=True, inferred_axes=log.inferred_axes)
+
+
+def _read(project: Workspace, name: str, encoding: str | None, sheet: SheetOptions) -> Side:
     if Path(name).is_file():
-        rows = read_result_file(Path(name), encoding)
-        if len(commits := set(rows["commit"])) != 1:
-            raise UserError(f"{name} holds results of {len(commits)} commits, not one. Import it, and name a commit.")
-        return _Source(name, rows, is_file=True)
+        return _read_file(name, encoding, sheet)
     if name.lower().endswith((".jsonl", ".json", ".csv")):
         raise UserError(f"{name}: no such file.")
     commit = name_commit(project, name)
     triage = triage_file.read_triage(project.triage_path)
-    rows = triage.renamed(project.store.read(commits=[commit]).reset_index(drop=True))
+    rows = project.store.read(commits=[commit]).reset_index(drop=True)
+    if (rows["origin"] == "import").any():
+        declared = declared_names.declared_in(project.store.read(declared_names.COLUMNS, categorical=True))
+        rows = declared_names.joined(rows, declared)
+    rows = triage.renamed(rows)
     rows = rows[~triage.excluded(rows) & ~are_notes(rows)]
     if rows.empty:
         raise UserError(f"{project.store.folder} has no results for {name}. `perf-history run {name}` measures it.")
-    return _Source(commit, rows, is_file=False)
+    return Side(commit, rows, is_file=False)
 
 
 def _narrow(
-    base: _Source, head: _Source, column: str, named: Sequence[str], usual: Callable[[], str | None]
-) -> tuple[_Source, _Source]:
+    base: Side, head: Side, column: str, named: Sequence[str], usual: Callable[[], str | None]
+) -> tuple[Side, Side]:
     """Leaves each side the rows of one machine, or of one environment."""
     if len(named) > 2:
         raise UserError(f"Give --{column} once for both sides, or twice: for the base, then for the head.")
     shared = base.distinct(column) & head.distinct(column)
 
-    def choose(source: _Source, wanted: str | None) -> _Source:
+    def choose(source: Side, wanted: str | None) -> Side:
         present = source.distinct(column)
         # A baseline file is often from elsewhere; that is what it is for.
         if source.is_file and len(present) == 1:
@@ -163,7 +239,7 @@ def _this_machine() -> str | None:
     return None
 
 
-def _are_two_clocks(*sides: _Source) -> bool:
+def _are_two_clocks(*sides: Side) -> bool:
     others = [side for side in sides if not any(map(clocks.is_ascend_timer, side.distinct("method")))]
     return len(others) == 1 and others[0].distinct("origin") == {"import"}
 
@@ -172,7 +248,7 @@ def _passing_hosts(project: Workspace) -> set[str]:
     return passing_hosts(project.store.read(HOST_COLUMNS, categorical=True)) if project.store.folder.is_dir() else set()
 
 
-def _matched_sides(base: _Source, head: _Source) -> tuple[dict[CaseId, Measurement], dict[CaseId, Measurement]]:
+def _matched_sides(base: Side, head: Side) -> tuple[dict[CaseId, Measurement], dict[CaseId, Measurement]]:
     """Both sides by case. A line of a baseline file goes by the name of the stored case that declares it."""
     stored = [row for source in (base, head) if not source.is_file for row in source.rows.to_dict("records")]
     declared = {
@@ -180,7 +256,7 @@ def _matched_sides(base: _Source, head: _Source) -> tuple[dict[CaseId, Measureme
         for row in stored
     }
 
-    def sides(source: _Source) -> dict[CaseId, Measurement]:
+    def sides(source: Side) -> dict[CaseId, Measurement]:
         rows = source.rows
         cases = list(map(CaseId, rows["benchmark"], rows["params"]))
         if source.is_file and stored:
@@ -195,7 +271,7 @@ def _matched_sides(base: _Source, head: _Source) -> tuple[dict[CaseId, Measureme
     return sides(base), sides(head)
 
 
-def _acceptances(project: Workspace, base: _Source, head: _Source) -> tuple[list[Acceptance], list[str]]:
+def _acceptances(project: Workspace, base: Side, head: Side) -> tuple[list[Acceptance], list[str]]:
     """Only across one commit or merge: over a longer range, a trailer would excuse other commits' slowdowns too."""
     repository = None if base.is_file or head.is_file else project.repository_if_any()
     parent = repository.find(f"{head.name}^") if repository else None
@@ -204,11 +280,13 @@ def _acceptances(project: Workspace, base: _Source, head: _Source) -> tuple[list
     return gather_acceptances(repository.all_commits(head.name, base.name))
 
 
-def read_result_file(path: Path, encoding: str | None = None) -> pd.DataFrame:
+def read_result_file(
+    path: Path, encoding: str | None = None, sheet: SheetOptions | None = None, log: ReadLog | None = None
+) -> pd.DataFrame:
     """A file in any known format, as `Store.read` would give it. Commit, machine and env are "" where unstated."""
-    log = ReadLog()
+    log = log or ReadLog()
     try:
-        _, rows = registry.read_file(path, log, encoding)
+        _, rows = registry.read_file(path, log, encoding, sheet)
     except BadInputError as error:
         log.problem(path, error)
     if log.problems:

@@ -12,6 +12,7 @@ from perf_history.formats.finding import AsvTree, find_inputs
 from perf_history.formats.source import BadInputError, ReadLog
 from perf_history.model.case import CaseId
 from perf_history.model.selection import Selection
+from perf_history.model.sheet import SheetOptions
 from perf_history.project.commits import name_commit
 from perf_history.project.import_cache import ImportCache
 from perf_history.project.importer import Importer, importer_into
@@ -48,6 +49,7 @@ def import_paths(
     machine: str | None,
     selection: Selection,
     encoding: str | None = None,
+    sheet: SheetOptions | None = None,
 ) -> ImportResult:
     """`commit` and `machine` supply what a file lacks. Raises `UserError` if nothing could be read."""
     for path in paths:
@@ -61,7 +63,7 @@ def import_paths(
     with importer_into(project.store, project.repository_if_any()) as importer:
         running = _Import(project, importer, supplied, selection)
         for found in find_inputs(paths, project.store.folder):
-            running.take(found, encoding)
+            running.take(found, encoding, sheet)
     result = running.result
     if not result.files or (result.problems and not importer.read):
         nothing = f"Found no result files in {', '.join(map(str, paths))}."
@@ -85,18 +87,18 @@ class _Import:
         self.cases_seen: set[CaseId] = set()
         self.result = ImportResult()
 
-    def take(self, found: Path | AsvTree, encoding: str | None) -> None:
+    def take(self, found: Path | AsvTree, encoding: str | None, sheet: SheetOptions | None) -> None:
         log = ReadLog(self.result.problems, self.result.notes, likely_machine=self._supplied["machine"])
         try:
             if isinstance(found, AsvTree):
                 self._take_tree(found, log)
             else:
-                self._take_file(found, log, encoding)
+                self._take_file(found, log, encoding, sheet)
         except BadInputError as error:
             log.problem(found.results_dir if isinstance(found, AsvTree) else found, error)
 
-    def _take_file(self, path: Path, log: ReadLog, encoding: str | None) -> None:
-        name, rows = registry.read_file(path, log, encoding)
+    def _take_file(self, path: Path, log: ReadLog, encoding: str | None, sheet: SheetOptions | None) -> None:
+        name, rows = registry.read_file(path, log, encoding, sheet)
         if not len(rows) and not any(problem.startswith(f"{path}: ") for problem in log.problems):
             raise BadInputError("it holds no measurements")
         self._importer.add(self._supplemented(rows, log.likely_machine), from_asv=name == "asv")

@@ -93,3 +93,12 @@ def test_nvbench_has_a_series_per_device(cli):
 
 def test_an_unknown_nvbench_format_is_refused(cli):
     assert "this file states 2" in cli.refusal(nvbench(major=2))
+
+
+@pytest.mark.parametrize(
+    "value", ["UNSERIALIZABLE[tensor([0.125])]", ["UNSERIALIZABLE[array([1., 2.])]"], "UNSERIALIZABLE[a  b\n1  2]"]
+)
+def test_a_tensors_repr_is_no_name(cli, value):
+    params = {"x": value, "shape": "UNSERIALIZABLE[torch.Size([2])]"}
+    rows = cli.imported(pytest_benchmark({"fullname": "t.py::test_x[tall]", "params": params, "stats": {"median": 2}}))
+    assert list(rows["params"]) == ['{"id": "tall", "shape": "torch.Size([2])"}']

@@ -48,7 +48,7 @@ def test_a_sheet_reads_the_same_however_it_was_saved(cli, content):
         ("benchmark,time_us,commit\ngate,1,1.23E+39", "line 2: a spreadsheet has made the commit a number"),
         ("title\nbenchmark,time_us,time_ms\ngate,1,2", "line 2: two columns are called"),
         ("benchmark,time_us,toolchain\nk,1,{'torch': '2.1'}", "line 2: toolchain is not a JSON object"),
-        ("what,when\ngate,1", "no CSV header"),
+        ("what\ngate", "no CSV header"),
         ("benchmark,time_us\n", "no measurements"),
     ],
 )

@@ -47,6 +47,9 @@ def test_real_asv_trees(cli, trees, tree, values, machines, where, value):
         ("formats/pytest-benchmark.json", 4, {"m"}),
         ("formats/google-benchmark.json", 2, {"m"}),
         ("formats/google-benchmark-gpu.json", 26, {"m"}),
+        ("formats/google-benchmark.csv", 3, {"m"}),
+        ("formats/rocprof-stats.csv", 8, {"m"}),
+        ("formats/tile-kernels.jsonl", 8, {"m"}),
         ("formats/nvbench.json.xz", 88, {"Quadro GV100", "Quadro GP100"}),
     ],
 )
@@ -69,6 +72,18 @@ def test_the_a5_baseline_exports_as_it_came(cli, real_data):
     assert essentials(cli("export", "--format", "jsonl").stdout) == essentials(path.read_text())
     rows = read_result_file(path)
     assert len({jsonl_case(row.benchmark, row.params, row.jsonl_identity) for row in rows.itertuples()}) == 36
+
+
+def test_ligers_sheet_and_pytest_benchmarks_storage(cli, real_data, tmp_path):
+    cli("import", real_data / "formats/liger.csv.xz", "--commit", "abc123")
+    rows = cli.rows()
+    assert len(rows.drop_duplicates(["machine", "benchmark", "params"])) == rows["value"].count() == 2448
+    assert 0.5324159860610962e-3 in list(rows["value"])
+    with tarfile.open(real_data / "formats/pytest-benchmark-storage.tar.xz") as archive:
+        archive.extractall(tmp_path / "storage", filter="data")
+    for _ in range(2):
+        cli("import", tmp_path / "storage", "--commit", "abc123", store="other")
+    assert len(cli.rows("other")) == 30
 
 
 def test_a_profilers_csv_is_refused(cli, real_data):

@@ -58,7 +58,10 @@ class TreeWriter:
     def describe(self, cases: Iterable[Record], discovered: Sequence[Mapping[str, Any]] = ()) -> None:
         """Lists asv's `discovered` benchmarks, and whatever else the `cases`, oldest first, belong to."""
         given = {benchmark["name"]: dict(benchmark) for benchmark in discovered}
-        self._catalog = BenchmarkList({**self._before.descriptions, **given})
+        # Projects track this file, and asv's versions describe one benchmark with different keys.
+        before = self._before.descriptions
+        changed = {name: one for name, one in given.items() if _essence(one) != _essence(before.get(name, {}))}
+        self._catalog = BenchmarkList({**before, **changed})
         for name, rows in _grouped(cases, "benchmark").items():
             if name not in given:
                 try:
@@ -68,7 +71,8 @@ class TreeWriter:
         path = self._results_dir / CATALOG_FILE
         if self._catalog.descriptions != self._before.descriptions or not path.exists():
             document = {**self._catalog.descriptions, "version": _CATALOG_FORMAT}
-            atomic.write_text(path, json.dumps(document, indent=4, sort_keys=True))
+            ending = "\n" if path.exists() and path.read_bytes().endswith(b"\n") else ""
+            atomic.write_text(path, json.dumps(document, indent=4, sort_keys=True) + ending)
 
     def write(self, rows: Sequence[Record], *, name_env: bool = False) -> None:
         """`rows` share a machine, env and commit. `name_env` keeps envs apart in `asv publish`, which ignores names."""
@@ -107,6 +111,8 @@ class TreeWriter:
             cases = [params for params in cases if json.loads(params).keys() <= set(grid.names)]
         grid = grid.extended(cases)
         self._listed[name] = grid, grid.cases()
+        if description.get("params", []) == grid.axes and name in self._catalog.descriptions:
+            return description
         return {**description, "param_names": grid.names, "params": grid.axes}
 
     def _open(self, row: Record, name_env: bool) -> tuple[Path, dict[str, Any] | None]:
@@ -180,6 +186,11 @@ class TreeWriter:
         if name not in self._left_out:
             self._left_out.add(name)
             self._log.problem(self._results_dir, f"asv cannot hold all of {name}: {cause}")
+
+
+def _essence(description: Mapping[str, Any]) -> list[Any]:
+    """What results are read by."""
+    return [description.get(key) or None for key in ("version", "unit", "type", "param_names", "params")]
 
 
 def _new_document(row: Record, name_env: bool) -> dict[str, Any]:

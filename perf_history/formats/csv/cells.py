@@ -1,9 +1,10 @@
-"""Keeps a spreadsheet from running a cell's text as a formula."""
+"""Cells that hold nothing, and cells that a spreadsheet would run as a formula."""
 
 import re
 
 # Leading quotes count too, so that guarding can be undone exactly.
 _FORMULA = re.compile(r"[\s']*[=+\-@\uff1d\uff0b\uff0d\uff20]|'*[\t\r]")
+_NO_VALUE = {"", "-", "--", "\u2013", "\u2014", "n/a", "#n/a", "na", "null", "none"}
 
 
 def guarded(text: str) -> str:
@@ -12,3 +13,7 @@ def guarded(text: str) -> str:
 
 def unguarded(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
+
+
+def is_blank(text: str) -> bool:
+    return text.strip().lower() in _NO_VALUE

@@ -1,11 +1,12 @@
-"""Finds a sheet's header below any title, and what each column holds."""
+"""Finds a sheet's header below any title, and the rows below it."""
 
 import csv
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from perf_history.formats.csv import writing
 from perf_history.formats.source import MAX_LINE_CHARACTERS, BadInputError, Source
@@ -30,19 +31,13 @@ _ALIASES = {
     "reason": "error_message",
     BANDWIDTH.name: "bandwidth_gb_s gb_s gbs",
 }
-_NAMES = {role: [role, *_ALIASES.get(role, "").split()] for role in tables.FRAME_COLUMNS}
-_VALUE_NAMES = "|".join(_NAMES["value"])
-_TIME_NAMES = re.compile(r"time|latency|duration|elapsed")
-# Other things measured or noted on a row. Taken for parameters, they would make each row a series of its own.
-_NO_PARAMETER = re.compile(
-    rf"(.*_)?({_VALUE_NAMES}|min|max|std|stddev|stdev|p\d\d|iqr|bandwidth|throughput|speedup|[gt]flops|per_second)"
-    r"|iterations|repeats|rounds|runs|notes?|comments?|remarks?|label|author|branch|error_occurred|param_id|index"
-    r"|unnamed_\d+|\d*"
-)
+NAMES = {role: [role, *_ALIASES.get(role, "").split()] for role in tables.FRAME_COLUMNS}
 _EXPORT_START = ",".join(writing.COLUMNS[:5])
 _PROFILER_COLUMNS = {"task_id", "stream_id"}
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+
+Row = list[str] | csv.Error
 
 
 @dataclass(frozen=True)
@@ -50,31 +45,109 @@ class Header:
     line: int
     delimiter: str
     titles: list[str]
-    roles: dict[str, int]  # a stored column's name -> its position
-    parameters: dict[str, int]
-    unit: str | None  # of the value, where its title says
-    is_time: bool
     is_export: bool  # as we wrote it, so that spaces in its cells are meant
 
+    @cached_property
+    def names(self) -> list[str]:
+        """The titles in one spelling, without their units."""
+        return [name_and_unit(title)[0] for title in self.titles]
+
     @property
-    def ignored(self) -> list[str]:
-        used = {*self.roles.values(), *self.parameters.values()}
-        return [title for index, title in enumerate(self.titles) if title and index not in used]
+    def usual_marks(self) -> str:
+        """The likely decimal marks. Spreadsheets separate with semicolons where the comma is one."""
+        return ".," if self.delimiter == ";" else "."
+
+    def position(self, title: str) -> int | None:
+        """Of the column that a user means: by its title, or else in any letter case and without its unit."""
+        for spellings, wanted in (
+            (self.titles, title),
+            ([one.casefold() for one in self.titles], title.casefold()),
+            (self.names, "_".join(_words(title))),
+        ):
+            if spellings.count(wanted) == 1:
+                return spellings.index(wanted)
+        return None
+
+    def checked(self, row: Row, last_position: int) -> list[str]:
+        if isinstance(row, csv.Error):
+            raise BadInputError(f"a quote is misplaced or not closed ({row})")
+        width = len(self.titles)
+        if len(row) <= last_position:
+            raise BadInputError(f"it has {len(row)} of the header's {width} cells. Is it cut off?")
+        if len(row) > width and any(cell.strip("\x1a \t") for cell in row[width:]):
+            raise BadInputError(f"it has more than the header's {width} cells. Quote any that holds {self.delimiter!r}")
+        return row
+
+    def question(self, doubt: str, remedy: str) -> BadInputError:
+        listed = ", ".join(f"{title:.60}" for title in self.titles if title)
+        return BadInputError(f"{doubt}. The columns in line {self.line} are: {listed:.2000}. {remedy}")
 
 
-def find_header(source: Source) -> Header:
-    for number, line in enumerate(itertools.islice(source.lines(), _LINES_SEARCHED), start=1):
+def find_header(source: Source, is_known: Callable[[Header], bool]) -> Header:
+    """The first line that `is_known`, or else the first row of titles that has a row of as many cells below it."""
+    lines = list(itertools.islice(source.lines(), _LINES_SEARCHED))
+    candidates = []
+    for number, line in enumerate(lines, start=1):
         for delimiter, titles in _splits(line):
-            names = [_name_and_unit(title)[0] for title in titles]
-            if set(names) >= _PROFILER_COLUMNS:
+            header = Header(number, delimiter, titles, line.startswith(_EXPORT_START))
+            if set(header.names) >= _PROFILER_COLUMNS:
                 raise BadInputError("this is a profiler's list of kernel launches, not benchmark results")
-            roles = _roles(names)
-            if "benchmark" in roles and "value" in roles:
-                return _header(number, delimiter, titles, names, roles, line.startswith(_EXPORT_START))
+            if is_known(header):
+                return header
+            if sum(map(bool, titles)) > 1 and not any(re.fullmatch(r"[-+\d.,]+", title) for title in titles):
+                candidates.append(header)
+    for header in sorted(candidates, key=lambda one: (-len(one.titles), one.line)):
+        if any(
+            isinstance(row, list) and len(row) >= len(header.titles)
+            for _, row in itertools.islice(rows(source, header), 1)
+        ):
+            return header
     raise BadInputError(
         f"not JSON, and no CSV header in the first {_LINES_SEARCHED} lines. "
         "A header names at least a benchmark and a value, as in: benchmark,time_us"
     )
+
+
+def rows(source: Source, header: Header) -> Iterator[tuple[str, Row]]:
+    """Each with its place in the file."""
+    lines = itertools.islice(source.lines(), header.line, None)
+    reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=not header.is_export, strict=True)
+    titles = list(filter(None, header.titles))
+    while True:
+        place = f"line {header.line + reader.line_num + 1}"
+        try:
+            row = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            yield place, error
+            continue
+        filled = [text for cell in row if cell and (text := cell.strip("\x1a \t\xa0"))]
+        is_remark = len(filled) == 1 and filled[0].startswith("#")
+        # Sheets that were joined repeat their header.
+        if filled and filled != titles and not is_remark:
+            yield place, row
+
+
+def name_and_unit(title: str) -> tuple[str, str | None]:
+    """`Time (ms)` and `time_ms` are `time` in ms."""
+    title = unicodedata.normalize("NFKC", title[:200])
+    words = _words(title)
+    if (name := "_".join(words)) in NAMES or name in NAMES[BANDWIDTH.name]:
+        return name, None
+    if bracketed := re.fullmatch(r"([^(\[]+)[(\[](.+)[)\]]", title):
+        return name_and_unit(bracketed[1])[0], bracketed[2].strip().removeprefix("in ")
+    if "/" in title and units.is_rate(title):
+        return name, title.split()[-1] if units.is_rate(title.split()[-1]) else title
+    if words and units.time_power(words[-1]) is not None and (len(words) > 1 or words[0] != "s"):
+        stem = "_".join(words[:-1]).removesuffix("_in")
+        if not stem.endswith("per"):
+            return stem or "time", words[-1]
+    return name, None
+
+
+def _words(title: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title).casefold())
 
 
 def _splits(line: str) -> Iterator[tuple[str, list[str]]]:
@@ -88,50 +161,3 @@ def _splits(line: str) -> Iterator[tuple[str, list[str]]]:
         if len(titles) > MAX_COLUMNS:
             raise BadInputError(f"a line has more than the limit of {MAX_COLUMNS:,} columns")
         yield delimiter, [title.strip() for title in titles]
-
-
-def _name_and_unit(title: str) -> tuple[str, str | None]:
-    """`Time (ms)` and `time_ms` are `time` in ms."""
-    title = unicodedata.normalize("NFKC", title[:200])
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title).casefold())
-    if (name := "_".join(words)) in _NAMES or name in _NAMES[BANDWIDTH.name]:
-        return name, None
-    if bracketed := re.fullmatch(r"([^(\[]+)[(\[](.+)[)\]]", title):
-        return _name_and_unit(bracketed[1])[0], bracketed[2].strip().removeprefix("in ")
-    if words and units.time_power(words[-1]) is not None and (len(words) > 1 or words[0] != "s"):
-        stem = "_".join(words[:-1]).removesuffix("_in")
-        if not stem.endswith("per"):
-            return stem or "time", words[-1]
-    return name, None
-
-
-def _roles(names: list[str]) -> dict[str, int]:
-    roles = {}
-    for role, spellings in _NAMES.items():
-        if best := next((name for name in spellings if name in names), None):
-            roles[role] = names.index(best)
-    if "params" not in roles:
-        # In someone else's sheet, rows that differ in these are different cases.
-        roles = {role: position for role, position in roles.items() if role not in ("card", "disturbance")}
-    if "value" not in roles:
-        # Such as `gpu_time` or `median_latency`, if there is just one.
-        times = [index for index, name in enumerate(names) if re.fullmatch(rf".+_({_VALUE_NAMES})", name)]
-        roles |= {"value": times[0]} if len(times) == 1 else {}
-    return roles
-
-
-def _header(
-    line: int, delimiter: str, titles: list[str], names: list[str], roles: dict[str, int], is_export: bool
-) -> Header:
-    others = {
-        index: name
-        for index, name in enumerate(names)
-        if index not in roles.values() and not _NO_PARAMETER.fullmatch(name) and not _name_and_unit(titles[index])[1]
-    }
-    # Beside a column that lists them all, other columns are remarks.
-    parameters = {} if "params" in roles else {name: index for index, name in others.items()}
-    for index in [*roles.values(), *parameters.values()]:
-        if names.count(names[index]) > 1:
-            raise BadInputError(f"line {line}: two columns are called {titles[index]!r:.60}. Rename or delete one")
-    value_name, unit = _name_and_unit(titles[roles["value"]])
-    return Header(line, delimiter, titles, roles, parameters, unit, bool(_TIME_NAMES.search(value_name)), is_export)

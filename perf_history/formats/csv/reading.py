@@ -1,9 +1,8 @@
-"""Reads a sheet with one measurement per row."""
+"""Reads a sheet with one case per row."""
 
-import csv
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -11,8 +10,11 @@ from typing import Any
 import pyarrow as pa
 
 from perf_history.formats import records
-from perf_history.formats.csv.cells import unguarded
-from perf_history.formats.csv.header import Header, find_header
+from perf_history.formats.csv import layouts
+from perf_history.formats.csv.axes import Sample
+from perf_history.formats.csv.cells import is_blank, unguarded
+from perf_history.formats.csv.columns import Columns, ValueColumn, has_what_is_needed, settle
+from perf_history.formats.csv.header import Header, Row, find_header, rows
 from perf_history.formats.dates import day_comes_first, parse_date
 from perf_history.formats.numbers import NumberStyle, finite_float, whole_number
 from perf_history.formats.records import Record
@@ -22,14 +24,13 @@ from perf_history.model.case import decode_repr
 from perf_history.model.metrics import BANDWIDTH, NUMBER_COLUMNS
 from perf_history.store.schema import TEXT_COLUMNS
 
-_DATES = ("commit_date", "measured_at")
+_DATES = ("commit_date", "measured_at", "stated_at")
 _JSON_OBJECTS = ("toolchain", "conditions", "jsonl_identity")
 _SPECIAL_TEXTS = ("benchmark", "params", "unit", "status", "reason", "origin", *_JSON_OBJECTS)
 # Stored as they are written.
 _TEXTS = [name for name in TEXT_COLUMNS if name not in _SPECIAL_TEXTS]
 # These seldom change from one row to the next.
 _CONTEXT = (*_TEXTS, *_DATES, *_JSON_OBJECTS)
-_NO_VALUE = {"", "-", "--", "\u2013", "\u2014", "n/a", "#n/a", "na", "null", "none"}
 _STATUS_WORDS = {"pass": "ok", "passed": "ok", "success": "ok", "fail": "failed", "error": "failed", "skip": "skipped"}
 # The rows that settle how a sheet writes its numbers and dates.
 _ROWS_SAMPLED = 20_000
@@ -41,70 +42,58 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, log: ReadLog) -> pa.Table:
-    header = find_header(source)
-    if header.parameters:
-        log.notes.append(f"{source.path}: read as parameters: {', '.join(header.parameters)}.")
-    if header.ignored:
-        log.notes.append(f"{source.path}: columns not read: {', '.join(header.ignored)}.")
-    sample = [row for _, row in itertools.islice(_rows(source, header), _ROWS_SAMPLED) if isinstance(row, list)]
-    return records.table_of(source.path, _rows(source, header), _Sheet(header, sample).record, log)
+    options = source.sheet
 
+    def is_known(header: Header) -> bool:
+        return bool(layouts.own_reader(header)) or has_what_is_needed(header, options)
 
-def _rows(source: Source, header: Header) -> Iterator[tuple[str, list[str] | csv.Error]]:
-    lines = itertools.islice(source.lines(), header.line, None)
-    reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=not header.is_export, strict=True)
-    titles = list(filter(None, header.titles))
-    while True:
-        place = f"line {header.line + reader.line_num + 1}"
-        try:
-            row = next(reader)
-        except StopIteration:
-            return
-        except csv.Error as error:
-            yield place, error
-            continue
-        filled = [text for cell in row if cell and (text := cell.strip("\x1a \t\xa0"))]
-        is_remark = len(filled) == 1 and filled[0].startswith("#")
-        # Sheets that were joined repeat their header.
-        if filled and filled != titles and not is_remark:
-            yield place, row
+    header = find_header(source, is_known)
+    if (own_reader := layouts.own_reader(header)) and not options.names_columns:
+        return own_reader(source, header, log)
+    first_rows = itertools.islice(rows(source, header), _ROWS_SAMPLED)
+    sample = Sample(header, [row for _, row in first_rows if isinstance(row, list)])
+    columns = settle(header, sample, layouts.with_known_columns(header, options), source.stem)
+    if columns.parameters:
+        log.notes.append(f"{source.path}: read as parameters: {', '.join(columns.parameters)}.")
+        log.inferred_axes = [] if options.names_columns else list(columns.parameters)
+    if ignored := [title for at, title in enumerate(header.titles) if title and at not in columns.used]:
+        log.notes.append(f"{source.path}: columns not read: {', '.join(ignored)}.")
+    cells = ((place, (row, value)) for place, row in rows(source, header) for value in columns.values)
+    return records.table_of(source.path, cells, _Sheet(header, columns, sample).record, log)
 
 
 class _Sheet:
-    def __init__(self, header: Header, sample: list[list[str]]) -> None:
-        self._header = header
+    def __init__(self, header: Header, columns: Columns, sample: Sample) -> None:
+        self._header, self._columns, roles = header, columns, columns.roles
 
-        def column(*roles: str) -> list[str]:
-            positions = [header.roles[role] for role in roles if role in header.roles]
-            return [row[position].strip() for row in sample for position in positions if position < len(row)]
+        def positions(*wanted: str) -> list[int]:
+            return [roles[role] for role in wanted if role in roles]
 
-        # Spreadsheets separate with semicolons where the comma is the decimal mark.
-        usual_marks = ".," if header.delimiter == ";" else "."
-        self._numbers = NumberStyle.shown_by(column("value", BANDWIDTH.name, *NUMBER_COLUMNS), usual_marks)
-        self._day_first = day_comes_first(column(*_DATES))
-        self._last_position = max([*header.roles.values(), *header.parameters.values()])
-        self._context_roles = {role: position for role, position in header.roles.items() if role in _CONTEXT}
-        self._own_roles = {role: position for role, position in header.roles.items() if role not in _CONTEXT}
-        self._number_roles = [role for role in NUMBER_COLUMNS if role in header.roles]
+        counted = [*(value.position for value in columns.values), *positions(BANDWIDTH.name, *NUMBER_COLUMNS)]
+        self._numbers = NumberStyle.shown_by(sample.cells(*counted), header.usual_marks)
+        self._day_first = day_comes_first(sample.cells(*positions(*_DATES)))
+        self._last_position = max(columns.used)
+        self._context_roles = {role: position for role, position in roles.items() if role in _CONTEXT}
+        self._own_roles = {role: position for role, position in roles.items() if role not in _CONTEXT}
+        self._number_roles = [role for role in NUMBER_COLUMNS if role in roles]
         # A long sheet repeats a few commits and cases, which are then read once each.
         self._context = lru_cache(_READINGS_KEPT)(self._read_context)
         self._params = lru_cache(_READINGS_KEPT)(self._read_params)
 
-    def record(self, row: list[str] | csv.Error) -> Record | None:
-        if isinstance(row, csv.Error):
-            raise BadInputError(f"a quote is misplaced or not closed ({row})")
-        self._check_width(row)
+    def record(self, cell: tuple[Row, ValueColumn]) -> Record | None:
+        row, column = self._header.checked(cell[0], self._last_position), cell[1]
         cells = self._cells(row, self._own_roles)
-        status = cells.get("status", "").lower()
+        text, status = unguarded(row[column.position]).strip(), cells.get("status", "").lower()
         status = _STATUS_WORDS.get(status, status)
-        if cells.get("value", "").lower() in _NO_VALUE and not status:
+        if is_blank(text) and not status:
             return None
-        number, unit = self._quantity(cells)
+        number, unit = self._quantity(text, column, cells)
         context = self._context(*[row[position] for position in self._context_roles.values()])
         numbers = {name: finite_float(self._number(cells, name), name) for name in self._number_roles if name in cells}
+        axes = [row[position] for position in self._columns.parameters.values()]
         record = records.measurement(
-            cells.get("benchmark"),
-            self._params(cells.get("params"), *[row[position] for position in self._header.parameters.values()]),
+            self._columns.benchmark or cells.get("benchmark"),
+            self._params(cells.get("params"), column.provider, *axes),
             number,
             unit,
             status=status,
@@ -113,17 +102,9 @@ class _Sheet:
             samples=_samples(cells.get("samples", ""), unit),
             **numbers,
         )
-        rate = float(self._number(cells, BANDWIDTH.name) or 0) * BANDWIDTH.scale
+        # One bandwidth cannot be that of several implementations.
+        rate = 0 if column.provider else float(self._number(cells, BANDWIDTH.name) or 0) * BANDWIDTH.scale
         return records.bytes_at(rate, record and record | context)
-
-    def _check_width(self, row: list[str]) -> None:
-        width = len(self._header.titles)
-        if len(row) <= self._last_position:
-            raise BadInputError(f"it has {len(row)} of the header's {width} cells. Is it cut off?")
-        if len(row) > width and any(cell.strip("\x1a \t") for cell in row[width:]):
-            raise BadInputError(
-                f"it has more than the header's {width} cells. Quote any that holds {self._header.delimiter!r}"
-            )
 
     def _cells(self, row: Sequence[str], roles: Mapping[str, int]) -> dict[str, str]:
         """The cells that are not blank, by the stored column that they fill."""
@@ -139,27 +120,29 @@ class _Sheet:
         dates = {name: parse_date(cells[name], self._day_first) for name in _DATES if name in cells}
         return {**dates, **{name: records.checked_text(name, text) for name, text in columns.items()}}
 
-    def _quantity(self, cells: dict[str, str]) -> tuple[Decimal | None, str]:
-        text = cells.get("value", "").strip()
-        number, own_unit = (None, None) if text.lower() in _NO_VALUE else self._numbers.quantity(text)
-        unit = own_unit or cells.get("unit") or self._header.unit
-        if own_unit and units.time_power(own_unit) is None and (cells.get("unit") or self._header.unit or unit) != unit:
-            raise BadInputError(f"{text!r:.60} is not in the column's unit, {cells.get('unit') or self._header.unit}")
-        if self._header.is_time and number is not None and units.time_power(unit or "") is None:
-            title = self._header.titles[self._header.roles["value"]]
+    def _quantity(self, text: str, column: ValueColumn, cells: dict[str, str]) -> tuple[Decimal | None, str]:
+        number, own_unit = (None, None) if is_blank(text) else self._numbers.quantity(text)
+        stated = cells.get("unit") or column.unit
+        unit = own_unit or stated
+        if own_unit and units.time_power(own_unit) is None and (stated or unit) != unit:
+            raise BadInputError(f"{text!r:.60} is not in the column's unit, {stated}")
+        if column.is_time and number is not None and units.time_power(unit or "") is None:
+            title = self._header.titles[column.position]
             what = f"is in {unit!r:.40}, which is no unit of time" if unit else "has no unit"
-            raise BadInputError(f"the time {text!r:.60} {what}. Put s, ms, us or ns after it or after {title!r}")
+            raise BadInputError(
+                f"the time {text!r:.60} {what}. Put s, ms, us or ns after it or after {title!r}, or give --unit"
+            )
         return number, unit or units.unit_from_name(cells.get("benchmark", ""))
 
     def _number(self, cells: dict[str, str], name: str) -> Decimal | None:
         text = cells.get(name, "")
-        return None if text.lower() in _NO_VALUE else self._numbers.quantity(text)[0]
+        return None if is_blank(text) else self._numbers.quantity(text)[0]
 
-    def _read_params(self, listed: str | None, *texts: str) -> str:
-        if listed is not None:
-            return records.encoded_params(_listed_params(listed))
-        cells = {name: unguarded(text.strip()) for name, text in zip(self._header.parameters, texts, strict=True)}
-        return records.encoded_params({name: self._parameter(text) for name, text in cells.items() if text})
+    def _read_params(self, listed: str | None, provider: str | None, *texts: str) -> str:
+        cells = {name: unguarded(text.strip()) for name, text in zip(self._columns.parameters, texts, strict=True)}
+        params = {name: self._parameter(text) for name, text in cells.items() if text}
+        params |= {"provider": provider} if provider else {}
+        return records.encoded_params(params if listed is None else _listed_params(listed) | params)
 
     def _parameter(self, text: str) -> Any:
         """A spreadsheet may show 4096 as `4,096` or `4096.00`; `64,64` in a comma-separated file is a shape."""

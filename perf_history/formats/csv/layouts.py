@@ -1,0 +1,98 @@
+"""The sheets of tools whose columns are known."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from perf_history.formats import google_benchmark, records
+from perf_history.formats.csv.cells import is_blank
+from perf_history.formats.csv.columns import roles_of
+from perf_history.formats.csv.header import Header, Row, rows
+from perf_history.formats.dates import date_if_readable
+from perf_history.formats.numbers import NumberStyle
+from perf_history.formats.records import Record
+from perf_history.formats.source import BadInputError, ReadLog, Source, parse_json
+from perf_history.model.case import decode_repr
+from perf_history.model.sheet import SheetOptions
+
+_GOOGLE = {"name", "iterations", "real_time", "cpu_time", "time_unit"}
+_LIGER = {"kernel_name", "kernel_provider", "metric_name", "metric_unit", "x_name", "x_value", "y_value_50"}
+# A profiler's summary has a row for each kernel, and all its other columns are measured: rocprof's, then nsys's.
+_SUMMARIES = {"average": {"name", "calls", "percentage"}, "med": {"name", "instances", "total_time"}}
+
+
+def own_reader(header: Header) -> Callable[[Source, Header, ReadLog], pa.Table] | None:
+    names = set(header.names)
+    if names >= _LIGER:
+        return _read_liger
+    # With a commit or a machine added, it is a sheet of the user's own.
+    return _read_google if names >= _GOOGLE and not roles_of(header.names).keys() & {"commit", "machine"} else None
+
+
+def with_known_columns(header: Header, options: SheetOptions) -> SheetOptions:
+    for value, others in _SUMMARIES.items():
+        if set(header.names) >= {value, *others} and not options.names_columns:
+            return replace(options, values=(value,), axes=())
+    return options
+
+
+def _cells(header: Header, row: Row) -> dict[str, str]:
+    return dict(zip(header.names, map(str.strip, header.checked(row, -1)), strict=False))
+
+
+def _number_style(source: Source, header: Header, name: str) -> NumberStyle:
+    at = header.names.index(name)
+    texts = (row[at] for _, row in rows(source, header) if isinstance(row, list) and at < len(row))
+    return NumberStyle.shown_by(texts, header.usual_marks)
+
+
+def _read_liger(source: Source, header: Header, log: ReadLog) -> pa.Table:
+    numbers = _number_style(source, header, "y_value_50")
+
+    def record(row: Row) -> Record | None:
+        cells = _cells(header, header.checked(row, len(header.titles) - 1))
+        if is_blank(cells["y_value_50"]):
+            return None
+        params = {
+            **records.as_object(parse_json(cells.get("extra_benchmark_config_str") or "{}")),
+            "provider": cells["kernel_provider"],
+            **({"mode": mode} if (mode := cells.get("kernel_operation_mode")) else {}),
+            cells["x_name"]: decode_repr(cells["x_value"]),
+        }
+        return records.measurement(
+            cells["kernel_name"] and f"{cells['kernel_name']}.{cells['metric_name']}",
+            params,
+            numbers.quantity(cells["y_value_50"])[0],
+            cells["metric_unit"],
+            commit=cells.get("commit") or None,
+            machine=cells.get("gpu_name") or None,
+            measured_at=date_if_readable(cells.get("timestamp")),
+        )
+
+    return records.table_of(source.path, rows(source, header), record, log)
+
+
+def _read_google(source: Source, header: Header, log: ReadLog) -> pa.Table:
+    numbers = _number_style(source, header, "real_time")
+
+    def entries() -> Iterator[dict[str, Any]]:
+        for place, row in rows(source, header):
+            try:
+                cells = _cells(header, header.checked(row, header.names.index("time_unit")))
+                counted = [name for name in ("iterations", "real_time", "bytes_per_second") if cells.get(name)]
+                yield {
+                    **cells,
+                    **{name: numbers.quantity(cells[name])[0] for name in counted},
+                    # The column is blank for a run that ended well, and `false` for one that skipped itself.
+                    "error_occurred": cells.get("error_occurred", "").lower() == "true",
+                    "skipped": not cells["real_time"] and cells.get("error_occurred", "").lower() == "false",
+                }
+            except BadInputError as error:
+                log.problem(source.path, f"{place}: {error}")
+
+    preamble = itertools.islice(source.lines(), header.line - 1)
+    context = {"date": next((line.strip() for line in preamble if date_if_readable(line.strip())), None)}
+    return google_benchmark.read_entries(source.path, context, list(entries()), log)

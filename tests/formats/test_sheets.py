@@ -1,0 +1,175 @@
+"""Which columns of a sheet are the name, the value and the axes; and the layouts of other tools."""
+
+import json
+
+import pytest
+
+from tests.support.results import outcomes
+
+
+def cases(rows):
+    return {(row.benchmark, row.params, row.unit): row.value for row in rows.itertuples()}
+
+
+def verdicts(cli, header, before, after, *options, exit_code):
+    paths = [cli.file(name, "\n".join([header, *rows])) for name, rows in (("a.csv", before), ("b.csv", after))]
+    done = cli("compare", *paths, *options, "--json", exit_code=exit_code)
+    return done.stderr if exit_code == 2 else json.loads(done.stdout)
+
+
+@pytest.mark.parametrize(
+    ("content", "doubt", "options", "expected"),
+    [
+        ("kernel,M,time_s,pct\na,8,1,60.0\nb,8,2,20.0", "'pct' may be an axis", ["--axes", "M"], {'{"m": 8}': [1, 2]}),
+        ("kernel,time_s,err\na,1,2e-05\nb,2,0", "'err' may be an axis", ["--axes", ""], {"{}": [1, 2]}),
+        (
+            "kernel,x_value,time_s\na,1,1\na,2,4",
+            "differ in 'x_value'",
+            ["--axes", "x_value"],
+            {'{"x_value": 1}': [1], '{"x_value": 2}': [4]},
+        ),
+        (
+            "kernel,Size (MB),Time (s)\na,0.5,1\na,2,4",
+            "differ in 'Size (MB)'",
+            ["--axes", "size"],
+            {'{"size": 0.5}': [1], '{"size": 2}': [4]},
+        ),
+        (
+            "Week 3\nLayer,M,m,cost,err\nup,1,2,3,0.5",
+            "line 2 are: Layer, M, m, cost, err",
+            ["--name", "layer", "--value", "cost", "--axes", "M,m", "--unit", "ms"],
+            {'{"M": 1, "m": 2}': [3e-3]},
+        ),
+        ("layer,time_s\nup,3", "which column names the benchmark", ["--name", "layer"], {"{}": [3]}),
+        (
+            "kernel,ours_ms,torch_us\na,1,3",
+            "which column holds the value",
+            ["--value", "ours_ms,torch_us"],
+            {'{"provider": "ours"}': [1e-3], '{"provider": "torch"}': [3e-6]},
+        ),
+    ],
+)
+def test_an_unclear_sheet_lists_its_columns_and_options_settle_it(cli, content, doubt, options, expected):
+    message = cli.refusal(content)
+    assert doubt in message
+    assert "--axes" in message
+    assert outcomes(cli.imported(content, *options)) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("kernel,p,time_s\na,0.5,1\na,0.9,2", {'{"p": 0.5}': [1], '{"p": 0.9}': [2]}),
+        ("kernel,p,time_s\na,0.1,1\nb,0.1,2", {'{"p": 0.1}': [1, 2]}),
+        ("kernel,M,N,time_s\na,1.0,1.0,1\na,2.0,2.0,2", {'{"m": 1, "n": 1}': [1], '{"m": 2, "n": 2}': [2]}),
+        ("kernel,time_s,min_ns,host_us,std,notes\na,1,5,1.5,1,x\na,2,6,2.5,2,y", {"{}": [1, 2]}),
+        ("Name,Calls,TotalDurationNs,AverageNs,Percentage\na,5,50,10,25.5\nb,2,40,20,74.5", {"{}": [1e-8, 2e-8]}),
+        ("Time (%),Total Time (ns),Instances,Avg (ns),Med (ns),Name\n60.5,90,3,30,20,a", {"{}": [2e-8]}),
+        ("kernel,cuda_ms,TFLOPS\na,2,400", {"{}": [2e-3]}),
+        ("kernel,tokens/ms\na,2", {"{}": [2]}),
+    ],
+)
+def test_a_clear_sheet_needs_no_option(cli, content, expected):
+    assert outcomes(cli.imported(content)) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--name", "kernl", "--value", "cost", "--unit", "s"], "--name: 'kernl' is not the title"),
+        (["--value", "cots"], "--value: 'cots' is not the title"),
+        (["--value", "cost", "--axes", "M"], "'cost' has no unit"),
+        (["--value", "cost", "--unit", "s"], "differ in 'M'"),
+        (["--value", "cost", "--axes", "cost"], "named twice"),
+        (["--value", " "], "cannot be blank"),
+    ],
+)
+def test_options_that_leave_a_doubt_are_refused(cli, options, cause):
+    sheet = cli.file("s.csv", "kernel,M,cost\na,1,2\na,2,3")
+    assert cause in cli("import", sheet, "--commit", "a", "--machine", "m", *options, exit_code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("header", "options", "unit", "scale"),
+    [
+        ("N,Triton (GB/s),Torch (GB/s)", [], "GB/s", 1),
+        ("N,Triton (Time (ms)),Torch (Time (ms))", [], "seconds", 1e-3),
+        ("N,Triton (),Torch ()", ["--unit", "TFLOPS"], "TFLOPS", 1),
+        ("N,Triton,Torch", ["--axes", "N", "--unit", "GB/s"], "GB/s", 1),
+        ("N,Triton,Torch", ["--axes", "N", "--value", "Triton,Torch", "--unit", "GB/s"], "GB/s", 1),
+    ],
+)
+def test_perf_report_has_a_column_for_each_implementation(cli, header, options, unit, scale):
+    sheet = cli.file("softmax.csv", f"{header}\n256.000000,2.000000,4.000000\n")
+    if options:
+        assert "--unit" in cli("import", sheet, "--commit", "a", "--machine", "m", exit_code=2).stderr
+    cli("import", sheet, "--commit", "a", "--machine", "m", *options)
+    assert cases(cli.rows()) == {
+        ("softmax", '{"n": 256, "provider": "Triton"}', unit): 2 * scale,
+        ("softmax", '{"n": 256, "provider": "Torch"}', unit): 4 * scale,
+    }
+
+
+def test_two_perf_reports_meet_whatever_their_files_are_called(cli):
+    found = verdicts(cli, "N,Ours (GB/s),Torch (GB/s)", ["1,100,50"], ["1,50,50"], exit_code=1)
+    assert {case["params"]["provider"]: case["verdict"] for case in found["cases"]} == {
+        "Ours": "slower",
+        "Torch": "same",
+    }
+
+
+def test_ligers_rows_import_to_their_medians(cli):
+    rows = cli.imported(
+        "kernel_name,kernel_provider,kernel_operation_mode,metric_name,metric_unit,x_name,x_value,y_value_50,"
+        "y_value_20,extra_benchmark_config_str,gpu_name\n"
+        'norm,ours,full,speed,ms,H,64,2,1,"{""B"": 8}",Card\nnorm,ours,,memory,MB,H,64,30,30,{},Card\n'
+    )
+    assert set(rows["machine"]) == {"Card"}
+    assert cases(rows) == {
+        ("norm.speed", '{"B": 8, "H": 64, "mode": "full", "provider": "ours"}', "seconds"): 2e-3,
+        ("norm.memory", '{"H": 64, "provider": "ours"}', "MB"): 30,
+    }
+
+
+def test_google_benchmarks_csv_gives_the_cases_of_its_json(cli):
+    times = {"": (1, 5, 2), "_mean": [9], "_median": [9], "_stddev": [9], "_max": [9]}
+    lines = [f'"Copy/64{name}",{3 if name else 70},{time},0,us,2e+09,,' for name in times for time in times[name]]
+    header = "name,iterations,real_time,cpu_time,time_unit,bytes_per_second,error_occurred,error_message"
+    rows = cli.imported(
+        "\n".join(
+            ["2024-01-01T10:00:00+00:00", "Running ./b", header, *lines, "Bad,,,,,,true,oom", "No,,,,,,false,old"]
+        )
+    ).set_index("benchmark")
+    assert outcomes(rows) == {'{"param1": 64}': [2e-6], "{}": ["failed", "skipped"]}
+    assert (rows.loc["Copy", "bandwidth_gbs"], rows.loc["Bad", "reason"]) == (pytest.approx(2), "oom")
+
+
+def test_cases_that_fail_to_meet_do_not_pass(cli):
+    header, before = "kernel,M,time_ms,cycles", ["a,1,1,100", "a,2,3,300"]
+    assert "The sides differ in cycles" in verdicts(cli, header, before, ["a,1,2,200", before[1]], exit_code=2)
+    assert verdicts(cli, header, before, ["a,1,2,200", before[1]], "--axes", "M", exit_code=1)["counts"]["slower"] == 1
+    renamed = verdicts(cli, header, before, ["b,1,2,100", before[1]], exit_code=3)
+    assert renamed["counts"] == {"missing": 1, "new": 1, "same": 1}
+    assert "1 case of the base not measured" in verdicts(cli, header, before, before[1:], exit_code=0)["conclusion"]
+
+
+def test_a_rate_is_anything_counted_per_time_or_per_cycle(cli):
+    rates = ["ops/ms", "tokens/min", "FLOP/cycle", "rows per hour", "tok/s/GPU", "GHz", "s^-1"]
+    units = [*rates, "ns/cycle", "cycles/op", "bytes/sample", "ms/step", "MB"]
+    before, after = ([f"{unit},{value},{unit}" for unit in units] for value in (2, 1))
+    found = verdicts(cli, "name,value,unit", before, after, exit_code=1)["cases"]
+    assert {case["benchmark"] for case in found if case["verdict"] == "slower"} == set(rates)
+
+
+def test_runs_at_different_times_that_read_the_same_value_all_count(cli):
+    for minute in (1, 2, 1, 2):
+        rows = cli.imported(f"benchmark,timestamp,time_s\nx,2024-01-01T00:0{minute}:00,1\n")
+    assert outcomes(rows) == outcomes(cli.imported("benchmark,time_s\nx,1\n")) == {"{}": [1, 1]}
+
+
+def test_undated_files_of_one_import_are_two_runs_unless_one_repeats_the_other(cli):
+    sheets = ["x,1\ny,2", "x,1\ny,3", "x,1\ny,3\nz,4"]
+    paths = [cli.file(f"{number}.csv", f"benchmark,time_s\n{rows}") for number, rows in enumerate(sheets)]
+    for _ in range(2):
+        cli("import", *paths, "--commit", "a", "--machine", "m")
+    assert outcomes(cli.rows()) == {"{}": [1, 1, 2, 3, 4]}
