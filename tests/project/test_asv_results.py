@@ -200,3 +200,12 @@ def test_export_never_replaces_a_damaged_file(project, results, name):
     (problem,) = export(project)
     assert problem.startswith(str(results.path / name))
     assert (results.path / name).read_text() == '{"cut'
+
+
+def test_export_rewrites_the_list_of_benchmarks_only_for_a_change_that_matters(project, results):
+    listed = results.path / "benchmarks.json"
+    listed.write_text(before := json.dumps({BENCHMARK: describe(hidden=[2048]) | {"timeout": 60}, "version": 2}) + "\n")
+    project.add_results([stored_row()], [describe(hidden=[2048])])
+    assert listed.read_text() == before
+    project.add_results([stored_row(1)], [describe(hidden=[2048]) | {"version": "v2"}])
+    assert json.loads(listed.read_text())[BENCHMARK]["version"] == "v2"
