@@ -17,8 +17,8 @@ COLUMNS = ["benchmark", "params", "jsonl_identity"]
 def declared_in(rows: pd.DataFrame) -> dict[CaseId, CaseId]:
     """The cases that have another name in JSONL, by that name."""
     declaring = rows.loc[rows["jsonl_identity"].notna(), COLUMNS].drop_duplicates(keep="last")
-    named = {jsonl_case(*row): CaseId(*row[:2]) for row in declaring.itertuples(index=False)}
-    return {name: case for name, case in named.items() if name.benchmark != case.benchmark}
+    named = ((jsonl_case(*row), CaseId(*row[:2])) for row in declaring.itertuples(index=False))
+    return {name: case for name, case in named if name.benchmark != case.benchmark}
 
 
 def joined(rows: pd.DataFrame, declared: Mapping[CaseId, CaseId]) -> pd.DataFrame:

@@ -50,10 +50,11 @@ def test_a_file_that_is_no_baseline_is_never_overwritten(tmp_path, name, content
         Baseline(tmp_path / name)
 
 
-def test_an_imported_baseline_joins_the_series_that_declares_its_name_later(cli):
+@pytest.mark.parametrize("run_id", ["0-before-the-import", "9-after-it"])
+def test_an_imported_baseline_joins_the_series_that_declares_its_name(cli, run_id):
     cli("import", cli.file("b.jsonl", f"{line(1)}\n{line(9)}"), "--commit", commit_hash(0))
     ours = replace(stored_row(1, machine="a5", value=3e-6), benchmark="Gate", params='{"hidden": 1}')
-    Store(cli.folder / "store").add([replace(ours, jsonl_identity=IDENTITY)])
+    Store(cli.folder / "store").add([replace(ours, jsonl_identity=IDENTITY, run_id=run_id)])
 
     history = perf_history.Project(store=cli.folder / "store").history()
     assert history.groupby("benchmark")["value"].apply(sorted).to_dict() == {
