@@ -38,7 +38,6 @@ def run(*command, cwd=None):
     return done.stdout
 
 
-@pytest.mark.level(2)
 def test_a_wheel_and_a_git_url_work_without_torch_on_a_foreign_project(repository, tmp_path):
     source = ScratchRepository(tmp_path / "source")
     for name in SHIPPED:

@@ -96,7 +96,6 @@ def test_the_buffer_may_be_filled_but_not_exceeded(tools, tmp_path):
 
 @pytest.mark.emulated
 @pytest.mark.level(1)
-@pytest.mark.level(2)
 def test_npu_tensors_reach_the_runtime_on_torch_npus_current_stream(pytestconfig):
     probe = Path(__file__).with_name("npu_tensor_probe.py")
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", probe]

@@ -82,7 +82,6 @@ def use_plain_pytorch(patch):
 # Inductor takes a minute to compile this model.
 @grid("backend", core=[], default=["aot_eager"], full=["inductor"])
 @pytest.mark.devices("cpu", "cuda")
-@pytest.mark.level(2)
 def test_it_trains_compiled_as_it_does_eagerly_and_in_plain_pytorch(device, backend, monkeypatch):
     # The gate's gradient is ill-conditioned, so all three start from parameters that autocast does not round.
     eager = Model().bfloat16().to(device, torch.float32)

@@ -60,7 +60,6 @@ def test_another_checkout_loads_the_kernel_without_building_it(first_run, tmp_pa
     assert second_run["printed"] == ""
 
 
-@pytest.mark.level(2)
 def test_an_edited_helper_is_compiled_anew_and_the_source_depends_on_nothing_else(first_run, tmp_path):
     helper = copy_checkout(tmp_path) / "tile_ops_kernels/cpu/bfloat16.py"
     helper.write_text(helper.read_text() + "\nEDITED = True\n")

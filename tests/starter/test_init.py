@@ -37,7 +37,6 @@ def workflow(name):
     return yaml.safe_load(Path(f".github/workflows/{name}.yml").read_text())
 
 
-@pytest.mark.level(2)
 def test_the_getting_started_page_leads_to_a_gate_that_fails_a_slower_kernel(tmp_path):
     install, *blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/getting-started.md").read_text(), re.DOTALL)
     # tests/test_packaging.py installs.

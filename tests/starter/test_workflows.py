@@ -49,7 +49,6 @@ def commits_on(origin, folder):
 
 
 @pytest.mark.parametrize("workflow", [ROOT / ".github/workflows/history.yml", ".github/workflows/perf-history.yml"])
-@pytest.mark.level(2)
 def test_a_wiped_runner_goes_on_where_the_last_one_stopped(repository, origin, tmp_path, workflow):
     repository.perf_history("run", "main~1")
     sync_store(Workspace.open(None, None), "origin", BRANCH)

@@ -68,7 +68,6 @@ def test_a_suite_that_stops_importing_has_failed_not_vanished(repository):
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-@pytest.mark.level(2)
 def test_resumes_after_an_interruption_and_leaves_no_process(repository, tmp_path, how):
     marker = tmp_path / "pid"
     hanging = f"""
