@@ -20,7 +20,9 @@ fi
 
 "$python" -m ruff check .
 "$python" -m ruff format --check .
-"$python" -m mypy
+# Beside the tests, since it uses one core, and for a minute where it has no cache.
+"$python" -m mypy &
+types=$!
 
 # pytest's code for an empty selection. Arguments may leave one stage empty, but not both.
 no_tests=5
@@ -36,4 +38,8 @@ stage() {
 cards=$("$python" -m tests.framework.cards)
 stage --numprocesses auto --maxprocesses 8 "$@" --memory small
 ((cards == 0)) || stage "$@" --numprocesses "$cards" --memory large
+if ! wait "$types"; then
+  echo "error: mypy failed; its messages are among the first lines above." >&2
+  status=1
+fi
 exit "$status"

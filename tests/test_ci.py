@@ -33,7 +33,7 @@ path.write_text(json.dumps(comments))
 RECORDING_PYTHON = f"""#!/bin/sh
 [ "$1" = -m ] || exec {sys.executable} "$@"
 echo "$PERF_HISTORY_DEVICE $ASCEND_HOME_PATH $*" >&2
-case "$*" in *.cards) echo "$CARDS" ;; *small) exit "$SMALL" ;; *large) exit "$LARGE" ;; esac
+case "$*" in *mypy) exit "${{MYPY:-0}}" ;; *.cards) echo "$CARDS" ;; *small) exit "$SMALL" ;; *large) exit "$LARGE" ;; esac
 """
 
 
@@ -109,6 +109,11 @@ def test_large_tests_run_in_a_second_stage(project, recording_python, cards, sma
     done = script(project, "test.sh", "-n", "6", exit_code=exit_code, PYTHON=str(recording_python), **answers)
     calls = [line.partition("-n 6 ")[2] for line in done.stderr.splitlines() if "pytest" in line]
     assert calls == ["--memory small", "--numprocesses 2 --memory large"][:stages]
+
+
+def test_a_type_error_fails_although_the_tests_pass(project, recording_python):
+    answers = {"MYPY": "1", "CARDS": "0", "SMALL": "0"}
+    assert "mypy failed" in script(project, "test.sh", exit_code=1, PYTHON=str(recording_python), **answers).stderr
 
 
 def test_an_ascend_runner_gets_canns_environment_and_never_times_its_cpu(project, recording_python, tmp_path):
