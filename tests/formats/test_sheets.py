@@ -173,3 +173,26 @@ def test_undated_files_of_one_import_are_two_runs_unless_one_repeats_the_other(c
     for _ in range(2):
         cli("import", *paths, "--commit", "a", "--machine", "m")
     assert outcomes(cli.rows()) == {"{}": [1, 1, 2, 3, 4]}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'N,Ours (GB/s)\n"4,096.000000","1,520.250000"',
+        "Ours (GB/s),N,notes\n1520.25,4096,new tiles",
+        "N,Ours \uff08GB/s\uff09\n\uff14\uff10\uff19\uff16,1520.25",
+    ],
+)
+def test_a_perf_report_reads_the_same_after_a_spreadsheet_has_had_it(cli, content):
+    assert outcomes(cli.imported(content)) == {'{"n": 4096, "provider": "Ours"}': [1520.25]}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "name,iterations,real_time,cpu_time,time_unit\na,1,2,2,s\nTotal,1,2,2,",
+        "kernel_name,kernel_provider,metric_name,metric_unit,x_name,x_value,y_value_50\na,b,c,s,H,1,2\nTotal,,,,,1,2",
+    ],
+)
+def test_a_row_of_totals_is_no_benchmark(cli, content):
+    assert list(cli.imported(content, exit_code=3)["value"]) == [2]

@@ -58,7 +58,7 @@ class Sample:
         style, found = NumberStyle.shown_by(texts, self._marks), []
         for text in texts:
             # In a comma-separated sheet, `64,64` is a shape.
-            if "," not in text or "," in self._marks:
+            if "," in self._marks or not re.fullmatch(r"\d+(,\d+)+", text):
                 try:
                     found.append(style.quantity(text))
                 except BadInputError:

@@ -87,7 +87,8 @@ def settle(header: Header, sample: Sample, options: SheetOptions, file_name: str
 
     key = [at for role, at in roles.items() if role in _KEY_ROLES]
     if options.axes is None and is_plot:
-        axes = [at for at in free if at < positions[0]]
+        axes, added = [at for at in free if at < positions[0]], [at for at in free if at > positions[0]]
+        axes += unstated_axes(header, sample, [*key, *axes], added, may_infer=True)
     elif options.axes is None and "params" not in roles:
         axes = unstated_axes(header, sample, key, free, may_infer=not options.names_columns)
     parameters = {header.names[at] or header.titles[at]: at for at in axes}
@@ -113,8 +114,10 @@ def _position(header: Header, title: str, option: str) -> int:
 def _plotted(header: Header, sample: Sample, free: list[int], options: SheetOptions) -> list[int]:
     """The implementations' columns of a sheet as `perf_report` writes it. Its older versions leave out the label."""
     labels = {at: match[2] for at in free if (match := _LABELLED.fullmatch(header.titles[at]))}
-    if free and free[-1] in labels:
-        found = [at for at in labels if labels[at] == labels[free[-1]]]
+    if labels and not (options.axes and options.unit and free[-1] not in labels):
+        # An axis may have a unit in brackets too.
+        last = max(labels, key=lambda at: (bool(_unit_of(header.titles[at])), at))
+        found = [at for at in labels if labels[at] == labels[last]]
     else:
         found = free if options.axes and options.unit else []
     is_titled = any(header.names[at] in NAMES["value"] for at in found)

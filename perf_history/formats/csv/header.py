@@ -33,6 +33,7 @@ _ALIASES = {
 }
 NAMES = {role: [role, *_ALIASES.get(role, "").split()] for role in tables.FRAME_COLUMNS}
 _EXPORT_START = ",".join(writing.COLUMNS[:5])
+_FULL_WIDTH_BRACKETS = {0xFF08: "(", 0xFF09: ")"}
 _PROFILER_COLUMNS = {"task_id", "stream_id"}
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
@@ -160,4 +161,4 @@ def _splits(line: str) -> Iterator[tuple[str, list[str]]]:
             titles.pop()
         if len(titles) > MAX_COLUMNS:
             raise BadInputError(f"a line has more than the limit of {MAX_COLUMNS:,} columns")
-        yield delimiter, [title.strip() for title in titles]
+        yield delimiter, [title.strip().translate(_FULL_WIDTH_BRACKETS) for title in titles]

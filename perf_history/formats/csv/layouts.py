@@ -8,14 +8,13 @@ from typing import Any
 import pyarrow as pa
 
 from perf_history.formats import google_benchmark, records
-from perf_history.formats.csv.cells import is_blank
+from perf_history.formats.csv.cells import is_blank, parameter
 from perf_history.formats.csv.columns import roles_of
 from perf_history.formats.csv.header import Header, Row, rows
 from perf_history.formats.dates import date_if_readable
 from perf_history.formats.numbers import NumberStyle
 from perf_history.formats.records import Record
 from perf_history.formats.source import BadInputError, ReadLog, Source, parse_json
-from perf_history.model.case import decode_repr
 from perf_history.model.sheet import SheetOptions
 
 _GOOGLE = {"name", "iterations", "real_time", "cpu_time", "time_unit"}
@@ -56,14 +55,16 @@ def _read_liger(source: Source, header: Header, log: ReadLog) -> pa.Table:
         cells = _cells(header, header.checked(row, len(header.titles) - 1))
         if is_blank(cells["y_value_50"]):
             return None
+        if blank := sorted(name for name in _LIGER if not cells[name]):
+            raise BadInputError(f"it has no {blank[0]}")
         params = {
             **records.as_object(parse_json(cells.get("extra_benchmark_config_str") or "{}")),
             "provider": cells["kernel_provider"],
             **({"mode": mode} if (mode := cells.get("kernel_operation_mode")) else {}),
-            cells["x_name"]: decode_repr(cells["x_value"]),
+            cells["x_name"]: parameter(cells["x_value"], numbers),
         }
         return records.measurement(
-            cells["kernel_name"] and f"{cells['kernel_name']}.{cells['metric_name']}",
+            f"{cells['kernel_name']}.{cells['metric_name']}",
             params,
             numbers.quantity(cells["y_value_50"])[0],
             cells["metric_unit"],
@@ -86,6 +87,8 @@ def _read_google(source: Source, header: Header, log: ReadLog) -> pa.Table:
                 yield {
                     **cells,
                     **{name: numbers.quantity(cells[name])[0] for name in counted},
+                    # Only the JSON of old versions leaves it out, and means nanoseconds.
+                    "time_unit": cells["time_unit"] or "a blank cell",
                     # The column is blank for a run that ended well, and `false` for one that skipped itself.
                     "error_occurred": cells.get("error_occurred", "").lower() == "true",
                     "skipped": not cells["real_time"] and cells.get("error_occurred", "").lower() == "false",

@@ -12,7 +12,7 @@ import pyarrow as pa
 from perf_history.formats import records
 from perf_history.formats.csv import layouts
 from perf_history.formats.csv.axes import Sample
-from perf_history.formats.csv.cells import is_blank, unguarded
+from perf_history.formats.csv.cells import is_blank, literal, parameter, unguarded
 from perf_history.formats.csv.columns import Columns, ValueColumn, has_what_is_needed, settle
 from perf_history.formats.csv.header import Header, Row, find_header, rows
 from perf_history.formats.dates import day_comes_first, parse_date
@@ -140,28 +140,9 @@ class _Sheet:
 
     def _read_params(self, listed: str | None, provider: str | None, *texts: str) -> str:
         cells = {name: unguarded(text.strip()) for name, text in zip(self._columns.parameters, texts, strict=True)}
-        params = {name: self._parameter(text) for name, text in cells.items() if text}
+        params = {name: parameter(text, self._numbers) for name, text in cells.items() if text}
         params |= {"provider": provider} if provider else {}
         return records.encoded_params(params if listed is None else _listed_params(listed) | params)
-
-    def _parameter(self, text: str) -> Any:
-        """A spreadsheet may show 4096 as `4,096` or `4096.00`; `64,64` in a comma-separated file is a shape."""
-        if text.lower() in ("true", "false"):
-            return text.lower() == "true"
-        is_shape = re.fullmatch(r"\d+,(\d\d?|\d{4,})", text) and "," not in self._numbers.decimal_marks
-        if not is_shape and re.fullmatch(r"[-+\u2212]?(0|[1-9][\d\s'\u2019]*)([.,]\d+)*([eE][-+]?\d\d?)?", text):
-            try:
-                number = self._numbers.quantity(text)[0]
-            except BadInputError:
-                if re.fullmatch(r"\d+[.,]\d{3}", text):
-                    raise
-                return text
-            return int(number) if number == number.to_integral_value() else float(number)
-        return _literal(text)
-
-
-def _literal(text: str) -> Any:
-    return decode_repr(text) if text[:1] in "'\"([{-0123456789" or text in ("True", "False", "None") else text
 
 
 def _listed_params(text: str) -> dict[str, Any]:
@@ -171,7 +152,7 @@ def _listed_params(text: str) -> dict[str, Any]:
     pairs = [pair.partition("=") for pair in re.split(r"[,; ]\s*(?=\w+\s*=)", text.strip(",; "))]
     if not all(name.strip() and sign for name, sign, _ in pairs):
         raise BadInputError(f'params {text!r:.60} should look like hidden=4096,hc=4 or {{"hidden": 4096, "hc": 4}}')
-    return {name.strip(): _literal(value.strip(",; ")) for name, _, value in pairs}
+    return {name.strip(): literal(value.strip(",; ")) for name, _, value in pairs}
 
 
 def _json_object(text: str, name: str, *, or_as_python_prints_it: bool = False) -> dict[str, Any]:
