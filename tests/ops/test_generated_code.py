@@ -32,6 +32,12 @@ def assert_offsets_have_64_bits(source):
         assert "(int64_t)" in offset
 
 
+def assert_clusters_wait_for_earlier_kernels(source):
+    kernels = source.split("__launch_bounds__")[1:]
+    if any("tl::cluster_" in kernel for kernel in kernels):
+        assert all("cudaGridDependencySynchronize" in kernel for kernel in kernels)
+
+
 @needs_nvcc
 @pytest.mark.parametrize(
     ("name", "constants"),
@@ -73,6 +79,7 @@ def check_build(name, constants, folder, **keywords):
     frame_sizes = FRAME_SIZE.findall((folder / "kernel.so").read_bytes())
     assert {int.from_bytes(size, "little") for size in frame_sizes} == {0}
     assert str(folder) not in source
+    assert_clusters_wait_for_earlier_kernels(source)
     if "gate" in name:
         assert_offsets_have_64_bits(source)
     return source

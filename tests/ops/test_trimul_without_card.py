@@ -8,7 +8,7 @@ import torch
 
 from asv_bench.reference.trimul import HIDDEN, random_inputs, random_weights, update
 from asv_bench.trimul import SHAPES, TrimulOutgoing
-from tests.ops.test_generated_code import FRAME_SIZE, needs_nvcc
+from tests.ops.test_generated_code import FRAME_SIZE, assert_clusters_wait_for_earlier_kernels, needs_nvcc
 from tile_ops import trimul_outgoing
 from tile_ops.runtime import cuda
 from tile_ops_kernels.cuda.trimul import trimul
@@ -101,6 +101,7 @@ def test_kernels_compile_for_sm_90a_without_spills(constants, tmp_path):
     source = cuda.build(trimul(*constants, cores=132), "sm_90a", tmp_path)
     frame_sizes = FRAME_SIZE.findall((tmp_path / "kernel.so").read_bytes())
     assert {int.from_bytes(size, "little") for size in frame_sizes} == {0}
+    assert_clusters_wait_for_earlier_kernels(source)
     # A block's first tile lies near the start; all later ones need 64 bits.
     offsets = [at for at in GROWING_TENSOR_ACCESS.findall(source) if re.search("turn|first|source|block", at)]
     assert offsets

@@ -1,6 +1,9 @@
 """Passes floats between the blocks of a cluster. A mailbox is a shared `uint64` that counts the bytes delivered.
 
 `T.cluster_sync` would do, but its fence first waits for every global load and store that is in flight.
+
+TileLang lets every kernel that it launches in clusters start before the kernel ahead of it in the stream has ended. So
+such a kernel must call `T.pdl_sync` before it touches global memory, or it may read inputs that are not yet written.
 """
 
 from pathlib import Path

@@ -98,6 +98,7 @@ def engram_gate_bwd(hidden: int, *, strided: bool = False) -> Any:
             column = rank * columns + T.min(thread * VECTOR, columns - VECTOR)
             saved_tensors = (dot, gate_score, rstd_x, rstd_k)
 
+            T.pdl_sync()
             for stage in T.unroll(STAGES):
                 token = partial + stage * num_partials
                 _fetch_grad_and_value(staged, stage, grad_out, kv, token, column)

@@ -74,6 +74,7 @@ def rwkv_mm_sparsity(columns: int, dtype: str, many: bool = False, *, strided: b
             if thread == 0:
                 cluster.open_mailbox(mailbox[0])
             T.cluster_arrive_relaxed()
+            T.pdl_sync()
 
             T.clear(total)
             for sweep in T.serial(T.ceildiv(num_rows, TURNS * turn_rows)):

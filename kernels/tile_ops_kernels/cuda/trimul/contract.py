@@ -1,7 +1,7 @@
 """The sum over `k`: one product of two square matrices for each channel and each item of the batch.
 
-cuBLAS is about as fast, but would cost the host a call of its own. A cluster of two blocks stays on its multiprocessors
-and takes 256 x 256 results at a time. Data moves in *squares* of 64 x 64, and a stage of the ring holds six:
+A cluster of two blocks stays on its multiprocessors and takes 256 x 256 results in each *turn*. Data moves in *squares*
+of 64 x 64, and a stage of the ring holds six:
 
                           right: 4 squares, sent to both blocks at once
                         +----+----+----+----+
@@ -12,6 +12,9 @@ and takes 256 x 256 results at a time. Data moves in *squares* of 64 x 64, and a
                         +----+----+----+----+
 
 The copy engine reads zeros beyond a matrix's edge, and writes nothing there. `incoming` only transposes the squares.
+
+All blocks end a turn at the same moment. If they stored their results then, the memory would serve no load for longer
+than the ring lasts. So the results wait in registers, and leave one square at a time during the next turn.
 """
 
 from typing import Any
@@ -27,9 +30,10 @@ SQUARE = 64
 SPAN = 256
 BLOCKS = GROUPS = 2
 STAGES = 4
-SQUARES_PER_STAGE = GROUPS + SPAN // SQUARE
-# Of a thread, for half of its results: two squares.
-HALF_STEPS = 2 * SQUARE // STEP
+SQUARES_PER_SPAN = SPAN // SQUARE
+SQUARES_PER_STAGE = GROUPS + SQUARES_PER_SPAN
+# A thread's share of a square.
+SQUARE_WORDS = SQUARE // STEP * WORDS
 LOADER_REGISTERS, MULTIPLIER_REGISTERS = 40, 232
 DIRECTIONS = ("outgoing", "incoming")
 
@@ -57,6 +61,8 @@ def contract(matrices: Any, scale: Any, incoming: bool, cores: int) -> None:
         turns = T.truncdiv(count * spans * spans - block // BLOCKS + clusters - 1, clusters)
         group, _, lane = thread_place()
         T.clear(place)
+        T.pdl_sync()
+        T.pdl_trigger()
 
         if T.get_thread_binding() >= GROUPS * GROUP:
             T.dec_max_nreg(LOADER_REGISTERS)
@@ -78,7 +84,7 @@ def contract(matrices: Any, scale: Any, incoming: bool, cores: int) -> None:
         else:
             T.inc_max_nreg(MULTIPLIER_REGISTERS)
             sums = T.alloc_local((SQUARE * SPAN // GROUP,), "float32")
-            words = T.alloc_local((HALF_STEPS, WORDS), "uint32")
+            words = T.alloc_local((SQUARES_PER_SPAN, SQUARE_WORDS), "uint32")
             for turn in T.serial(turns):
                 for k in T.serial(depth):
                     index = turn * depth + k
@@ -88,19 +94,20 @@ def contract(matrices: Any, scale: Any, incoming: bool, cores: int) -> None:
                     T.warpgroup_wait(1)
                     if k > 0 and lane < BLOCKS:
                         T.mbarrier_arrive(drained[(index - 1) % STAGES], lane)
-                    # There is shared memory for half of a result, so the other half leaves here, behind a product.
-                    if turn > 0 and k == T.min(depth - 1, 1):
-                        _store_half(matrices, staged, words, place, 1)
+                    for square in T.unroll(SQUARES_PER_SPAN):
+                        if turn > 0 and k == (square * GROUPS + group) * depth // (SQUARES_PER_SPAN * GROUPS):
+                            _store_square(matrices, staged, words, place, square)
                 finish_products(sums)
                 if lane < BLOCKS:
                     T.mbarrier_arrive(drained[((turn + 1) * depth - 1) % STAGES], lane)
                 matrix, i, j = _locate(turn * clusters + block // BLOCKS, spans)
                 place[0], place[1], place[2] = 2 * count + matrix, i + group * SQUARE, j
-                _pack_half(words, sums, scale, 0, str(matrices.dtype))
-                _store_half(matrices, staged, words, place, 0)
-                _pack_half(words, sums, scale, 1, str(matrices.dtype))
+                for w in T.unroll(SQUARES_PER_SPAN * SQUARE_WORDS):
+                    pair = sums[2 * w] * scale, sums[2 * w + 1] * scale
+                    words[w // SQUARE_WORDS, w % SQUARE_WORDS] = pack(*pair, str(matrices.dtype))
             if turns > 0:
-                _store_half(matrices, staged, words, place, 1)
+                for square in T.unroll(SQUARES_PER_SPAN):
+                    _store_square(matrices, staged, words, place, square)
             T.tma_store_wait(0)
         # No block may end while the other still signals to it.
         T.cluster_sync()
@@ -125,7 +132,7 @@ def _load_stage(
     for square in T.unroll(GROUPS):
         left = _square(matrix, i + square * SQUARE, k, incoming)
         T.tma_copy(matrices[left], ring[first + square, :, :], **options)
-    for square in T.unroll(SPAN // SQUARE):
+    for square in T.unroll(SQUARES_PER_SPAN):
         right = _square(count + matrix, j + square * SQUARE, k, incoming)
         T.tma_copy(matrices[right], ring[first + GROUPS + square, :, :], cluster_mask=0b11, **options)
 
@@ -136,22 +143,16 @@ def _square(matrix: Any, row: Any, column: Any, transposed: bool = False) -> tup
 
 
 @T.macro
-def _pack_half(words: Any, sums: Any, scale: Any, half: int, dtype: str) -> None:
-    for i in T.unroll(HALF_STEPS * WORDS):
-        at = 2 * (half * HALF_STEPS * WORDS + i)
-        words[i // WORDS, i % WORDS] = pack(sums[at] * scale, sums[at + 1] * scale, dtype)
-
-
-@T.macro
-def _store_half(matrices: Any, staged: Any, words: Any, place: Any, half: int) -> None:
+def _store_square(matrices: Any, staged: Any, words: Any, place: Any, square: Any) -> None:
+    """It passes through one of the warp group's two `staged` buffers."""
     group, warp, lane = thread_place()
+    buffer = 2 * group + square % 2
+    for step in T.unroll(SQUARE // STEP):
+        row, column = warp * STRIP + lane % 16, step * STEP + lane // 16 * 8
+        store_matrices(staged[buffer, row, column], words[square, step * WORDS])
+    T.fence_proxy_async()
+    # The other buffer is free once the last square's store has read it.
     T.tma_store_wait(0)
     T.sync_threads(1 + group, GROUP)
-    for step in T.unroll(HALF_STEPS):
-        row, column = warp * STRIP + lane % 16, step * STEP + lane // 16 * 8
-        store_matrices(staged[2 * group + column // SQUARE, row, column % SQUARE], words[step, 0])
-    T.fence_proxy_async()
-    T.sync_threads(1 + group, GROUP)
-    for square in T.unroll(2):
-        to = _square(place[0], place[1], place[2] + (2 * half + square) * SQUARE)
-        T.tma_copy(staged[2 * group + square, :, :], matrices[to], leader_scope_threads=GROUP)
+    to = _square(place[0], place[1], place[2] + square * SQUARE)
+    T.tma_copy(staged[buffer, :, :], matrices[to], leader_scope_threads=GROUP)

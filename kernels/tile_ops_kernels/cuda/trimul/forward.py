@@ -1,6 +1,9 @@
 """The whole forward as one program of four kernels, so that the host pays for one call.
 
 It reads the weights one element at a time, so they may lie at any address.
+
+Each kernel may start before the last has ended; see `cluster.py`. Before its `pdl_sync`, `project` reads only the
+arguments, which `pack` has waited for, and `output` reads nothing of `contract`, which has waited for the rest.
 """
 
 from typing import Any

@@ -56,12 +56,15 @@ def output(
         sums = T.alloc_local((SUMS,), "float32")
         group, turns = thread_place()[0], walk.turns(channels.shape[1])
 
-        if turns > 0:
-            _fetch(channels, gate, x, product_tiles, beside, arrived, walk.tile(0), n)
+        if recomputes and turns > 0:
+            _fetch_rows(beside, x, locate_strip(walk.tile(0), n))
         strips.fetch_panels(matrices, matrices_arrived, panels, first_panel)
         strips.stage_affine(affine, *out_norm)
         if recomputes:
             strips.stage_affine(x_affine, *norm)
+        T.pdl_sync()
+        if turns > 0:
+            _fetch(channels, gate, product_tiles, beside, arrived, walk.tile(0))
         T.sync_threads()
         T.mbarrier_wait_parity(matrices_arrived[0], 0)
 
@@ -69,6 +72,9 @@ def output(
             if recomputes:
                 _read_rows(values, beside)
                 _normalise(values, x_affine, EPS)
+                T.sync_warp()
+                if turn + 1 < turns:
+                    _fetch_rows(beside, x, locate_strip(walk.tile(turn + 1), n))
                 strips.pack_operand(operand, values, "float16")
                 start_wide_product(sums, operand, matrices, 0)
             T.mbarrier_wait_parity(arrived[group], turn % 2)
@@ -78,7 +84,7 @@ def output(
                 _apply_stored_gate(values, beside)
             T.sync_threads(1 + group, GROUP)
             if turn + 1 < turns:
-                _fetch(channels, gate, x, product_tiles, beside, arrived, walk.tile(turn + 1), n)
+                _fetch(channels, gate, product_tiles, beside, arrived, walk.tile(turn + 1))
             if recomputes:
                 finish_products(sums)
                 for i in T.unroll(SUMS):
@@ -93,13 +99,12 @@ def output(
 
 
 @T.macro
-def _fetch(channels: Any, gate: Any, x: Any, product_tiles: Any, beside: Any, arrived: Any, tile: Any, n: Any) -> None:
+def _fetch(channels: Any, gate: Any, product_tiles: Any, beside: Any, arrived: Any, tile: Any) -> None:
     group = thread_place()[0]
     strips.fetch_channels(product_tiles, arrived, group, channels, 2 * HIDDEN, tile)
     if gate is None:
         if T.get_thread_binding() % GROUP == 0:
             T.mbarrier_arrive(arrived[group])
-        _fetch_rows(beside, x, locate_strip(tile, n))
     elif T.get_thread_binding() % GROUP == 0:
         T.mbarrier_arrive_expect_tx(arrived[group], TILE_BYTES)
         copy_bulk(beside[group, 0, 0, 0], gate[T.int64(tile), 0, 0, 0], TILE_BYTES, arrived[group])

@@ -31,6 +31,8 @@ def pack_panels(matrices: tuple[Any, ...], panels: Any, out_dtype: str) -> None:
     with T.Kernel(*grid, threads=THREADS, prelude=PRELUDE, name="trimul_pack_kernel") as (part, panel):
         values = T.alloc_local((VECTOR,), "float32")
         words = T.alloc_local((WORDS,), "uint32")
+        T.pdl_sync()
+        T.pdl_trigger()
         thread = T.get_thread_binding()
         column = part * ROWS_PER_BLOCK + thread // VECTORS_PER_ROW
         vector = thread % VECTORS_PER_ROW

@@ -29,6 +29,10 @@ def project(x: Any, mask: Any, norm: Any, panels: Any, sides: Any, gate: Any, n:
     with T.Kernel(cores, threads=plan.threads, name="trimul_project_kernel"):
         shared = passes.allocate(plan, "float16", str(sides.dtype))
         turns = plan.turns(sides.shape[1])
+        T.pdl_trigger()
+        # Only the loader reads what `pack` writes.
+        if T.get_thread_binding() >= plan.threads - GROUP:
+            T.pdl_sync()
         if T.get_thread_binding() >= plan.groups * GROUP:
             passes.feed(plan, shared, turns, x, n, *norm, panels)
         else:
