@@ -33,7 +33,8 @@ path.write_text(json.dumps(comments))
 RECORDING_PYTHON = f"""#!/bin/sh
 [ "$1" = -m ] || exec {sys.executable} "$@"
 echo "$PERF_HISTORY_DEVICE $ASCEND_HOME_PATH $*" >&2
-case "$*" in *mypy) exit "${{MYPY:-0}}" ;; *.cards) echo "$CARDS" ;; *small) exit "$SMALL" ;; *large) exit "$LARGE" ;; esac
+[ "$2" != mypy ] || exit "${{MYPY:-0}}"
+case "$*" in *.cards) echo "$CARDS" ;; *small) exit "$SMALL" ;; *large) exit "$LARGE" ;; esac
 """
 
 
