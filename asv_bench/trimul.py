@@ -2,6 +2,9 @@
 
 import torch
 
+# Autograd imports this when it is first given a gradient, which would cost every round a second.
+import torch.fx.experimental.symbolic_shapes
+
 import tile_ops
 from perf_history import Case
 

@@ -19,7 +19,8 @@ from numpy.typing import NDArray
 
 from perf_history.analysis.verdicts.ratio import Pair
 from perf_history.analysis.verdicts.sequential import MAIN, ROUNDS_PER_BLOCK, settle
-from perf_history.model.limits import DEVICE_METHOD_PREFIX, LimitRules
+from perf_history.model.limits import LimitRules
+from perf_history.model.methods import DEVICE_METHOD_PREFIX
 from perf_history.model.units import SECONDS
 from perf_history.report.table import format_table
 

@@ -1,12 +1,20 @@
-"""The RWKV-6 WKV recurrence as it is defined, token by token, in fp64."""
+"""The RWKV-6 WKV recurrence in fp64. For each head, with `decay = exp(-exp(w))`:
+
+    output[t] = r[t] @ (state + outer(u * k[t], v[t]));  state = decay[t] * state + outer(k[t], v[t])
+
+The state is written out once for each chunk of tokens, since a loop over 8,001 tokens takes seconds on any device.
+Decays are only ever multiplied, so nothing overflows or cancels.
+"""
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from .precision import exact
 
-# Autograd keeps several states for each token, so it takes this many tokens at a time.
-PIECE = 128
+CHUNK = 16
+# Autograd keeps some forty numbers for each element of `r`, so it takes this many elements at a time.
+PIECE_ELEMENTS = {"cpu": 2**18, "cuda": 2**25}
 
 
 def wkv(
@@ -23,16 +31,31 @@ def wkv(
     """Return the output and the final states."""
     r, k, v, w, u = (exact(tensor) for tensor in (r, k, v, w, u))
     state = _starting_states(r, head_size, initial_state, state_map)
-    by_head = (*r.shape[:2], *state.shape[1:3])
-    r, k, v, w = (tensor.view(by_head) for tensor in (r, k, v, w))
-    from_own_token = (r * u.view(by_head[2:]) * k).sum(-1, keepdim=True) * v
-    from_state = []
-    rows, columns = (r[..., None, :], v[..., None, :]), (k[..., None], torch.exp(-torch.exp(w))[..., None])
-    for r_t, v_t, k_t, decay_t in zip(*(tensor.unbind(1) for tensor in (*rows, *columns)), strict=True):
-        from_state.append(r_t @ state)
-        state = torch.addcmul(decay_t * state, k_t, v_t)
-    output = from_own_token + torch.cat(from_state, 2).transpose(1, 2) if from_state else from_own_token
-    return output.flatten(2), state
+    (batch, length, _), heads = r.shape, state.shape[1]
+    chunks = -(-length // CHUNK)
+    # By token of the chunk, chunk, sequence and head. A token of padding adds nothing and keeps the whole state.
+    r, k, v, decay = (
+        pad(tensor, (0, 0, 0, chunks * CHUNK - length), value=padding)
+        .view(batch, chunks, CHUNK, heads, head_size)
+        .permute(2, 1, 0, 3, 4)
+        .contiguous()
+        for tensor, padding in ((r, 0), (k, 0), (v, 0), (torch.exp(-torch.exp(w)), 1))
+    )
+    # Within every chunk at once: the earlier tokens' keys as they have decayed, and what is left of the state.
+    keys, kept = k[0].new_zeros(*k[0].shape[:-1], 0, head_size), torch.ones_like(k[0])
+    values, own, of_state = v.movedim(0, -2), [], []
+    for token, (r_t, k_t, v_t, decay_t) in enumerate(zip(r, k, v, decay, strict=True)):
+        scores = (r_t[..., None, :] * keys).sum(-1, keepdim=True)
+        bonus = (r_t * u.view(heads, head_size) * k_t).sum(-1, keepdim=True)
+        own.append((scores * values[..., :token, :]).sum(-2) + bonus * v_t)
+        of_state.append(r_t * kept)
+        keys = torch.cat([keys * decay_t[..., None, :], k_t[..., None, :]], -2)
+        kept = kept * decay_t
+    states = [state]
+    for added, kept_of_state in zip(keys.mT @ values, kept[..., None], strict=True):
+        states.append(torch.addcmul(added, kept_of_state, states[-1]))
+    output = torch.stack(own, -2) + torch.stack(of_state, -2) @ torch.stack(states)[:-1]
+    return output.permute(1, 0, 3, 2, 4).flatten(1, 2).flatten(2)[:, :length], states[-1]
 
 
 def wkv_bwd(
@@ -74,7 +97,9 @@ def wkv_bwd(
 
 
 def _pieces(tensor: Tensor) -> tuple[Tensor, ...]:
-    return torch.split(exact(tensor).detach(), PIECE, 1)
+    tensor = exact(tensor).detach()
+    chunk_elements = max(1, len(tensor) * CHUNK * tensor.shape[2])
+    return torch.split(tensor, CHUNK * max(1, PIECE_ELEMENTS[tensor.device.type] // chunk_elements), 1)
 
 
 def _starting_states(r: Tensor, head_size: int, initial_state: Tensor | None, state_map: Tensor | None) -> Tensor:

@@ -1,4 +1,4 @@
-"""Times our operators, their peers and the copy ceiling in one run with one timer, and prints the docs' tables.
+"""Times our operators, their peers and the peak bandwidth in one run with one timer, and prints the docs' tables.
 
 From the repository root: python -m benchmarks.peers [FAMILY ...] [--device cpu|cuda]
 """
@@ -72,13 +72,13 @@ def main() -> None:
     if options.jobs > 1:
         fill_caches(chosen, device.kind, options.jobs)
 
-    ceiling_gbs = device.copy_ceiling_gbs()
-    print(f"{device.model()}, torch {torch.__version__}, copy ceiling {ceiling_gbs:.0f} GB/s. Times in microseconds.")
+    peak_gbs = device.memory_ceilings().peak_gbs or 0
+    print(f"{device.model()}, torch {torch.__version__}, peak bandwidth {peak_gbs:.0f} GB/s. Times in microseconds.")
     for family in chosen:
         comparisons = comparisons_of(family, device.kind)
         for operator in dict.fromkeys(comparison.operator for comparison in comparisons):
             timings = [time_comparison(device, row, options.rounds) for row in comparisons if row.operator == operator]
-            print(f"\n{operator}\n\n{table(timings, ceiling_gbs)}", flush=True)
+            print(f"\n{operator}\n\n{table(timings, peak_gbs)}", flush=True)
 
 
 if __name__ == "__main__":

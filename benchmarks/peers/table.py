@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from benchmarks.peers.comparison import OURS, Timing
 
 
-def table(timings: Sequence[Timing], ceiling_gbs: float) -> str:
+def table(timings: Sequence[Timing], peak_gbs: float) -> str:
     names = list(dict.fromkeys(name for timing in timings for name in timing.seconds))
-    rows = [_row(timing, names, ceiling_gbs) for timing in timings]
+    rows = [_row(timing, names, peak_gbs) for timing in timings]
     if len(timings) > 1:
         shared = [name for name in names if all(name in timing.seconds for timing in timings)]
         means = {name: statistics.geometric_mean(timing.seconds[name] for timing in timings) for name in shared}
@@ -18,10 +18,10 @@ def table(timings: Sequence[Timing], ceiling_gbs: float) -> str:
     return "\n".join([_line(headings), "|---" * len(headings) + "|", *lines])
 
 
-def _row(timing: Timing, names: Sequence[str], ceiling_gbs: float) -> dict[str, str]:
+def _row(timing: Timing, names: Sequence[str], peak_gbs: float) -> dict[str, str]:
     ours = timing.seconds[OURS]
     row = {"shape": timing.shape, **_times(timing.seconds, names)}
-    row["of copy ceiling"] = f"{timing.bytes_moved / ours / 1e9 / ceiling_gbs:.0%}"
+    row["of peak"] = f"{timing.bytes_moved / ours / 1e9 / peak_gbs:.0%}"
     if timing.flops:
         row["TFLOP/s"] = f"{timing.flops / ours / 1e12:.1f}"
     if timing.host_seconds:

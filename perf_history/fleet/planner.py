@@ -12,12 +12,13 @@ from perf_history.fleet.jobs import SuiteListing
 from perf_history.model.case import CaseId
 from perf_history.model.causes import changed_tools
 from perf_history.model.measurement import SERIES_COLUMNS
+from perf_history.model.methods import sums_kernels
 from perf_history.system.commits import Commit
 
 COLUMNS = (
     *SERIES_COLUMNS,
     *("commit", "measured_at", "status", "origin", "full_suite", "disturbance", "planned_from"),
-    *("benchmark_version", "workload_version", "toolchain", "verification", "acceptance"),
+    *("benchmark_version", "workload_version", "method", "toolchain", "verification", "acceptance"),
 )
 # Enough for a first trend line, without making a newcomer wait for the whole history.
 FIRST_RUN_COMMITS = 3
@@ -54,13 +55,14 @@ class RunPlanner:
         return next((commit for commit in reversed(history) if commit.hash in self._tracked), None)
 
     def outdated(self, commit: Commit, listing: SuiteListing) -> list[CaseId]:
-        """The cases whose value at this commit is from another version of the benchmark, or another toolchain."""
+        """The cases whose value at this commit is from another version of the benchmark, toolchain or timer."""
 
         def is_current(case: CaseId, row: Any) -> bool:
             benchmark = listing.catalog.cases[case].benchmark
             versions = (row.benchmark_version, benchmark.version), (row.workload_version, benchmark.workload_version)
             same_version = all(pd.isna(stored) or current in (None, stored) for stored, current in versions)
-            return same_version and (pd.isna(row.toolchain) or not changed_tools(row.toolchain, listing.toolchain))
+            same_tools = pd.isna(row.toolchain) or not changed_tools(row.toolchain, listing.toolchain)
+            return same_version and same_tools and (pd.isna(row.method) or not sums_kernels(row.method))
 
         return [
             case

@@ -16,7 +16,7 @@ from perf_history.formats.records import Record, text_at
 from perf_history.formats.source import BadInputError, ReadLog, Source, parse_json
 from perf_history.model import units
 from perf_history.model.case import CaseId, describe_value, encode_params
-from perf_history.model.limits import DEVICE_METHOD_PREFIX
+from perf_history.model.methods import DEVICE_METHOD_PREFIX
 from perf_history.model.metrics import BANDWIDTH
 from perf_history.model.units import SECONDS
 from perf_history.store import tables

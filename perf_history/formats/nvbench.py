@@ -10,7 +10,7 @@ from perf_history.formats import records
 from perf_history.formats.numbers import finite_float, json_number
 from perf_history.formats.records import Record, as_object, list_at, object_at, text_at
 from perf_history.formats.source import BadInputError, ReadLog, Source
-from perf_history.model.limits import DEVICE_METHOD_PREFIX
+from perf_history.model.methods import DEVICE_METHOD_PREFIX
 from perf_history.model.units import SECONDS
 
 # In order of preference. Always the mean: not every version writes a median, and an upgrade must not look like a step.

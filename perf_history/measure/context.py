@@ -86,22 +86,19 @@ class MeasureContext:
             suite_folder = self.settings.benchmark_dir
             if own_suite:
                 suite_folder = scratch.folder / CHECKOUT_NAME / suite_folder.relative_to(self.repository.root)
-            pool: WorkerPool | None
+            pool: WorkerPool | None = None
             try:
-                pool = stack.enter_context(closing(self._start_pool(commit, suite_folder, scratch)))
-                catalog = replace(pool.discover(), folder=self.settings.benchmark_dir)
+                with _naming_a_full_disk(scratch):
+                    pool = stack.enter_context(closing(self._start_pool(commit, suite_folder, scratch)))
             except BuildError as error:
-                pool, catalog = None, Catalog(problems={"": f"the build failed: {error}"})
-            except UserError as error:
-                # git, for one, may say no more than that it could not write a file.
-                if scratch.is_full():
-                    raise UserError(
-                        f"The disk is full at {scratch.folder.parent}. Make room or set TMPDIR. {error}"
-                    ) from None
-                raise
-            yield Session(
-                pool, catalog, suite_folder, scratch, self.device, self.settings.benchmark_timeout, self.progress
-            )
+                unbuilt = Catalog(problems={"": f"the build failed: {error}"})
+
+            def discover() -> Catalog:
+                with _naming_a_full_disk(scratch):
+                    return replace(pool.discover(), folder=self.settings.benchmark_dir) if pool else unbuilt
+
+            timeout = self.settings.benchmark_timeout
+            yield Session(pool, discover, suite_folder, scratch, self.device, timeout, self.progress)
 
     def _start_pool(self, commit: str | None, suite_folder: Path, scratch: Scratch) -> WorkerPool:
         variables = {
@@ -120,3 +117,14 @@ class MeasureContext:
             always_spawn=self.settings.always_spawn or not self.device.can_fork,
             show_output=self.options.verbose,
         )
+
+
+@contextmanager
+def _naming_a_full_disk(scratch: Scratch) -> Iterator[None]:
+    """git, for one, may say no more than that it could not write a file."""
+    try:
+        yield
+    except UserError as error:
+        if scratch.is_full():
+            raise UserError(f"The disk is full at {scratch.folder.parent}. Make room or set TMPDIR. {error}") from None
+        raise

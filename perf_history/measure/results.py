@@ -35,7 +35,8 @@ def rows_of(context: MeasureContext, session: Session) -> list[Measurement]:
         "measured_at": datetime.now(UTC),
         "machine": context.machine,
         "env": context.env,
-        "ceiling_gbs": session.ceiling_gbs,
+        "ceiling_gbs": session.ceilings.get("ceiling_gbs"),
+        "peak_gbs": session.ceilings.get("peak_gbs"),
         "toolchain": toolchain_of(context),
         "host": platform.node(),
         "card": context.device.card(),
@@ -47,7 +48,7 @@ def rows_of(context: MeasureContext, session: Session) -> list[Measurement]:
             one,
             **shared,
             reason=one.reason and storable(one.reason),
-            ceiling_tflops=session.ceiling_tflops if one.flops else None,
+            ceiling_tflops=session.ceilings.get("ceiling_tflops") if one.flops else None,
             conditions=one.conditions or conditions,
         )
         for one in session.measurements.values()

@@ -1,22 +1,26 @@
 """Measures the cases of one suite against the code of one commit, round by round."""
 
 import errno
+import functools
 import os
 import random
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from perf_history.measure.card_round import CardRound
 from perf_history.measure.devices.base import Device
+from perf_history.measure.devices.card import Card
 from perf_history.measure.devices.pool import disturbance_of
 from perf_history.measure.plausibility import implausibility, impossible_rate
-from perf_history.measure.processes.messages import Action, Task
+from perf_history.measure.processes.messages import KERNELS, Action, Task
 from perf_history.measure.processes.scratch import Scratch
 from perf_history.measure.processes.workers import IMPORT_TIMEOUT_S, WorkerPool
 from perf_history.measure.suites.catalog import Catalog, CatalogCase
 from perf_history.model.case import CaseId
-from perf_history.model.measurement import Measurement, combined
+from perf_history.model.measurement import Measurement, combined, overlaid
 from perf_history.model.metrics import BANDWIDTH, COMPUTE
 from perf_history.system.progress import ProgressCallback, Tick, stage
 from perf_history.system.text import count
@@ -30,20 +34,30 @@ class Session:
     def __init__(
         self,
         pool: WorkerPool | None,
-        catalog: Catalog,
+        discover: Callable[[], Catalog],
         suite_folder: Path,
         scratch: Scratch,
         device: Device,
         default_timeout: float,
         progress: ProgressCallback,
     ) -> None:
-        self.catalog, self.suite_folder, self.progress = catalog, suite_folder, progress
+        self._discover, self.suite_folder, self.progress = discover, suite_folder, progress
         # All rounds so far, combined. A case has none until its first.
         self.measurements: dict[CaseId, Measurement] = {}
-        self.ceiling_gbs: float | None = None
-        self.ceiling_tflops: float | None = None
+        # By column. Sessions that take turns on one card may share it.
+        self.ceilings: dict[str, float | None] = {}
+        # The digests of outputs that the same suite's oracle has passed in another session.
+        self.right_digests: Mapping[CaseId, str] = {}
+        self._checked: dict[CaseId, Measurement] = {}  # what `prepare` found, until the first round takes it
+        self._unheld: set[CaseId] = set()
+        self._is_card = isinstance(device, Card)
         self._pool, self._scratch, self._device, self._default_timeout = pool, scratch, device, default_timeout
         self._cache_folders: dict[str, Path] = {}
+
+    @functools.cached_property
+    def catalog(self) -> Catalog:
+        """Waits for the import, so that sessions which are opened together import side by side."""
+        return self._discover()
 
     def measure(self, cases: Sequence[CaseId], default_rounds: int) -> None:
         self.prepare(cases)
@@ -58,6 +72,7 @@ class Session:
     def prepare(self, cases: Sequence[CaseId], label: str = "") -> None:
         """Does all slow work that must not overlap with timing."""
         self.measurements |= {case: self._before_any_round(case) for case in cases}
+        self._checked = {case: found for case, found in self._checked.items() if case not in cases}
         with stage(self.progress, f"preparing {count(len(cases), 'case')}{label}", len(cases)) as tick:
             self._fill_setup_caches(self._open_cases(cases))
             kernels = [case for case in self._open_cases(cases) if case.benchmark.is_kernel]
@@ -65,14 +80,22 @@ class Session:
                 return
             # Neighbours in the grid share a kernel, and would wait for each other.
             random.Random(0).shuffle(kernels)
-            tasks = [self._task("compile", case) for case in kernels]
+            # A card's cases are timed apart from their check, which several processes can therefore share out.
+            tasks = [self._task("check" if self._is_card else "compile", case) for case in kernels]
             for task, outcome in self._pool.run(tasks, min(len(os.sched_getaffinity(0)), _MOST_COMPILERS)):
                 # Any other failure may come from sharing the device, and shows again in the first round if it is real.
-                if task.case and outcome == task.timed_out:
+                if task.case and (outcome == task.timed_out or outcome.status == "wrong"):
                     self._add(task.case, outcome)
+                elif task.case and outcome.check:
+                    self._checked[task.case.id] = outcome
                 tick()
-            if self.ceiling_gbs is None:
-                self.ceiling_gbs = self._ceiling("ceiling")
+            if self._is_card:
+                self._pool.start_spare()
+
+    def passed_digests(self) -> dict[CaseId, str]:
+        """Of the outputs that have passed their oracle."""
+        found = {**self.measurements, **self._checked}
+        return {case: one.check.digest for case, one in found.items() if one.check}
 
     def run_round(self, cases: Iterable[CaseId], *, brief: bool = False, tick: Tick = lambda: None) -> None:
         """Measures once more, in fresh processes, each of these cases that has not ended."""
@@ -80,26 +103,33 @@ class Session:
         if self._pool is None or not open_cases:
             return
         kernels = [case for case in open_cases if case.benchmark.is_kernel]
+        others = [case for case in open_cases if not case.benchmark.is_kernel]
         # Where a tensor lies moves its time by a few percent. Another order each round turns that bias into spread.
         random.Random(len(self.measurements[open_cases[0].id].parts)).shuffle(kernels)
-        ordered = [*kernels, *(case for case in open_cases if not case.benchmark.is_kernel)]
-        tasks = {self._task("measure", case, brief): case for case in ordered}
-        disturbance, outcomes = disturbance_of(self._device), []
-        for task, outcome in self._pool.run(tasks):
-            outcomes.append((tasks[task], outcome))
-            tick()
+        disturbance = disturbance_of(self._device)
+        with self._pool.in_turn() as run:
+            outcomes = self._measure_each(run, kernels, brief, tick)
+            if kernels and "ceiling_gbs" not in self.ceilings:
+                found = run(Task(action="ceiling", timeout=IMPORT_TIMEOUT_S, process_key=KERNELS))
+                self.ceilings |= {"ceiling_gbs": found.ceiling_gbs, "peak_gbs": found.peak_gbs}
+            if kernels and self._is_card:
+                self._pool.start_spare()
+                outcomes |= self._trace(run, outcomes, brief)
+            outcomes |= self._measure_each(run, others, brief, tick)
         # Work that fits between these two looks touches one round, which the median over rounds passes over.
         disturbance = disturbance or disturbance_of(self._device)
-        for case, outcome in outcomes:
+        for case in open_cases:
+            outcome = outcomes[case.id]
             if outcome.status == "ok" and (fault := self._implausibility(case.id, outcome)):
                 outcome = replace(outcome, status="failed", reason=fault, value=None, samples=None)
             self._add(case, replace(outcome, disturbance=outcome.disturbance or disturbance))
 
     def measure_matrix_rate(self) -> None:
         """Only if a case declared FLOPs. It heats the card, so it comes after the rounds, and judges them then."""
-        if self.ceiling_tflops is None and any(one.flops for one in self.measurements.values()):
-            self.ceiling_tflops = self._ceiling("matrix_ceiling")
-        fastest = self.ceiling_tflops and self.ceiling_tflops * self._device.most_matrix_ceilings
+        if "ceiling_tflops" not in self.ceilings and any(one.flops for one in self.measurements.values()):
+            found = self._run_alone(Task(action="matrix_ceiling", timeout=IMPORT_TIMEOUT_S, process_key=KERNELS))
+            self.ceilings["ceiling_tflops"] = found.ceiling_tflops
+        fastest = (self.ceilings.get("ceiling_tflops") or 0) * self._device.most_matrix_ceilings
         for case in self._open_cases(self.measurements):
             if fault := impossible_rate(COMPUTE, self.measurements[case.id], fastest):
                 self._add(case, Measurement(status="failed", reason=fault))
@@ -109,8 +139,32 @@ class Session:
         says_so = any(os.strerror(number) in failure for number in _FULL_DISK_ERRORS)
         return says_so or self._scratch.is_full()
 
-    def _ceiling(self, action: Action) -> float | None:
-        return self._pool.run_one(Task(action=action, timeout=IMPORT_TIMEOUT_S)).value if self._pool else None
+    def _measure_each(
+        self, run: Callable[[Task], Any], cases: Sequence[CatalogCase], brief: bool, tick: Tick
+    ) -> dict[CaseId, Measurement]:
+        outcomes = {}
+        for case in cases:
+            outcome = run(self._task("measure", case, brief))
+            outcomes[case.id] = overlaid(self._checked.pop(case.id, Measurement()), outcome)
+            tick()
+        return outcomes
+
+    def _trace(
+        self, run: Callable[[Task], Any], untimed: Mapping[CaseId, Measurement], brief: bool
+    ) -> dict[CaseId, Measurement]:
+        cases = [self.catalog.cases[case] for case, one in untimed.items() if one.status == "ok"]
+        card_round = CardRound(run, {case.id: self._task("trace", case, brief) for case in cases}, self._unheld)
+        timed = {case: overlaid(untimed[case], one) for case, one in card_round.time().items()}
+        # Only the first round knows a case's bytes, and a gate's rounds have no time for this.
+        sustained = {} if brief else card_round.sustained_seconds(timed)
+        return {case: replace(one, sustained_s=sustained.get(case)) for case, one in timed.items()}
+
+    def _run_alone(self, task: Task) -> Measurement:
+        if self._pool is None:
+            return Measurement()
+        with self._pool.in_turn() as run:
+            outcome: Measurement = run(task)
+            return outcome
 
     def _before_any_round(self, case: CaseId) -> Measurement:
         if problem := self.catalog.problem_of(case):
@@ -137,7 +191,7 @@ class Session:
             folder = Path(tempfile.mkdtemp(dir=self._scratch.folder))
             timeout = max(self._timeout(case, "setup_cache_timeout") for case in sharing)
             task = Task(action="setup_cache", timeout=timeout, case=sharing[0], cache_folder=folder)
-            if self._pool and (outcome := self._pool.run_one(task)).status != "ok":
+            if (outcome := self._run_alone(task)).status != "ok":
                 for case in sharing:
                     self._add(case, Measurement(status="failed", reason=f"setup_cache failed: {outcome.reason}"))
             else:
@@ -151,9 +205,11 @@ class Session:
             process_key=_process_key(case),
             case=case,
             cache_folder=self._cache_folders.get(case.benchmark.description.get("setup_cache_key", "")),
-            is_first_round=not known.parts,
+            checks=not known.parts and case.id not in self._checked,
             calls_per_sample=known.calls_per_sample,
             brief=brief,
+            is_traced=self._is_card,
+            right_digest=self.right_digests.get(case.id),
         )
 
     def _timeout(self, case: CatalogCase, name: str) -> float:
@@ -163,13 +219,13 @@ class Session:
     def _implausibility(self, case: CaseId, outcome: Measurement) -> str | None:
         known, (samples,) = self.measurements[case], outcome.samples or [[]]
         outcome = replace(outcome, bytes_moved=outcome.bytes_moved or known.bytes_moved)
-        fastest_gbs = self.ceiling_gbs and self.ceiling_gbs * self._device.most_ceilings
+        fastest_gbs = (self.ceilings.get("ceiling_gbs") or 0) * self._device.most_ceilings
         return implausibility(samples, known.unit) or impossible_rate(BANDWIDTH, outcome, fastest_gbs)
 
 
 def _process_key(case: CatalogCase) -> object:
     """Kernel cases share a round's process. Others were written for asv, which gives each a process to spoil."""
     if case.benchmark.is_kernel:
-        return "kernels"
+        return KERNELS
     # A process's peak memory never falls again.
     return case.id if case.benchmark.description["type"] == "peakmemory" else case.benchmark.name

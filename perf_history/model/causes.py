@@ -8,6 +8,7 @@ from statistics import mode
 from typing import Literal
 
 from perf_history.model.measurement import Measurement
+from perf_history.model.methods import are_sum_and_span
 
 Cause = Literal["method", "benchmark", "toolchain", "kernel", "host", "unknown"]
 
@@ -58,6 +59,8 @@ def differences(base: Measurement, head: Measurement, passing_hosts: Container[s
             continue
         if old[-1] == new[-1] and _shows_in_last_runs(old_runs, new_runs):
             continue  # measured again under one setup, the change is still there
+        if cause == "method" and are_sum_and_span(before, after) and _timers_agree(base, head):
+            continue
         if cause == "toolchain":
             found += changed_tools(before, after)
         elif cause == "benchmark" and cause in (one.cause for one in found):
@@ -80,6 +83,11 @@ def changed_tools(old_toolchain: str, new_toolchain: str) -> list[Difference]:
     return [
         Difference("toolchain", tool, old[tool], new[tool]) for tool in old if new.get(tool, old[tool]) != old[tool]
     ]
+
+
+def _timers_agree(base: Measurement, head: Measurement) -> bool:
+    """They do on a call of one kernel. But what differs at one commit can only be the timers' own error."""
+    return (base.kernel_count or head.kernel_count) == 1 and not (base.commit and base.commit == head.commit)
 
 
 def _versions_in(toolchain: str) -> dict[str, str]:

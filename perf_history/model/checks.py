@@ -35,6 +35,7 @@ class CheckFacts:
     overwritten: Sequence[str]  # the names of the inputs that the call changes
     inputs: Sequence[Sequence[complex]]  # a few bytes of each
     outputs: Sequence[OutputSample]
+    digest: str = ""  # of all the outputs' bits
 
     def weakening_in(self, head: "CheckFacts") -> str | None:
         """The oracle and the tolerance may lie in the project's code, where each side has its own."""

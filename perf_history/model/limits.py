@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from perf_history.model.methods import DEVICE_METHOD_PREFIX
 from perf_history.model.selection import Selection
 from perf_history.model.units import SECONDS, is_rate
 
 DEFAULT_THRESHOLD = 0.05
 # Profilers resolve some tens of nanoseconds, which is several percent of the shortest kernels.
 DEFAULT_DEVICE_MIN_DELTA_US = 0.1
-# A timing method whose name starts so reads the device's own clock.
-DEVICE_METHOD_PREFIX = "device:"
 
 Movement = Literal["slower", "faster", "same"]
 # A change of exactly the threshold must not count or fail to by the rounding of a float.

@@ -45,11 +45,17 @@ class Measurement:
     value: float | None = None  # see `typical`; None unless the status is `ok`
     samples: list[list[float]] | None = None  # by round
     calls_per_sample: int | None = None
+    # On a card, where the value is the span of a call.
+    kernel_time_s: float | None = None  # the summed time of its kernels, copies and fills
+    kernel_count: float | None = None  # how many of those most calls launch
+    write_back_s: float | None = None  # how long the memory takes for the output that it leaves in L2
+    sustained_s: float | None = None  # its time among others back to back; only where much of its output stays in L2
 
     bytes_moved: float | None = None
     flops: float | None = None
     ceiling_gbs: float | None = None  # the copy bandwidth of the same card in the same run
-    ceiling_tflops: float | None = None  # likewise its matrix rate; only where the case declares `flops`
+    peak_gbs: float | None = None  # the memory's physical peak, or else the best of a read, a fill and a copy
+    ceiling_tflops: float | None = None  # its matrix rate; only where the case declares `flops`
     metrics: Mapping[str, float] = field(default_factory=dict)  # by column: the store has one for each of `METRICS`
 
     benchmark_version: str | None = None
@@ -104,8 +110,17 @@ class Measurement:
             return [typical(samples) for samples in self.samples if len(samples)]
         return [] if self.value is None else [self.value]
 
+    @property
+    def leaves_output_in_l2(self) -> bool:
+        return bool(leaves_output_in_l2(self.value or 0, self.write_back_s or 0))
+
     def readings(self, metric_column: str) -> list[float]:
         return [part.metrics[metric_column] for part in self.parts or [self] if metric_column in part.metrics]
+
+
+def leaves_output_in_l2(seconds: Any, write_back_s: Any) -> Any:
+    """Enough of it to flatter the call's bandwidth, and more than the flush's own noise. Also for whole columns."""
+    return (write_back_s > 0.1 * seconds) & (write_back_s > 1e-6)
 
 
 def typical(values: Sequence[float]) -> float:
@@ -128,9 +143,18 @@ def combined(parts: Sequence[Measurement]) -> Measurement:
         "metrics": {name: typical(values) for name, values in readings.items() if values},
         "parts": tuple(parts),
     }
+    for name in {"kernel_time_s", "kernel_count", "write_back_s"} & known.keys():
+        known[name] = typical([value for part in parts if (value := getattr(part, name)) is not None])
     # Another user of the card can starve a case of memory or time, but cannot make it wrong.
     if last.status not in ("ok", "failed"):
         known["disturbance"] = None
+    return Measurement(**known)
+
+
+def overlaid(*layers: Measurement) -> Measurement:
+    """One round, from the steps that each found a part of it. What a later one knows replaces an earlier one's."""
+    known = {name: value for layer in layers for name, value in vars(layer).items() if value is not None}
+    known["metrics"] = {name: value for one in layers for name, value in one.metrics.items()}
     return Measurement(**known)
 
 

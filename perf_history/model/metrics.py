@@ -53,4 +53,6 @@ class Rate:
 BANDWIDTH = Rate("bandwidth_gbs", "GB/s", "bytes_moved", 1e9, "ceiling_gbs", "copy")
 COMPUTE = Rate("tflops", "TFLOP/s", "flops", 1e12, "ceiling_tflops", "matrix")
 RATES = (BANDWIDTH, COMPUTE)
-NUMBER_COLUMNS = [*(rate.work for rate in RATES), *(rate.ceiling for rate in RATES), *METRIC_COLUMNS]
+CEILING_COLUMNS = [*(rate.ceiling for rate in RATES), "peak_gbs"]
+SPAN_COLUMNS = ["kernel_time_s", "kernel_count", "write_back_s", "sustained_s"]
+NUMBER_COLUMNS = [*(rate.work for rate in RATES), *CEILING_COLUMNS, *METRIC_COLUMNS, *SPAN_COLUMNS]

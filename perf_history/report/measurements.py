@@ -1,12 +1,12 @@
 """The measurements of one commit, as a table for the terminal."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from perf_history.analysis.ceilings import ceiling_shares
+from perf_history.analysis.ceilings import ends_in_l2, peak_shares, sustained_gbs
 from perf_history.model.case import describe_params
 from perf_history.model.measurement import Measurement
-from perf_history.model.metrics import BANDWIDTH, COMPUTE, METRICS, RATES
+from perf_history.model.metrics import BANDWIDTH, COMPUTE, METRICS
 from perf_history.model.units import format_value
 from perf_history.report.table import format_table
 from perf_history.system.text import printable
@@ -16,8 +16,8 @@ _HEADER = ("case", "value", "GB/s", "TFLOP/s", "of ceiling", "limit", *(metric.l
 
 def format_measurements(rows: Sequence[Measurement]) -> str:
     title = printable(rows[0].machine)
-    if rows[0].ceiling_gbs:
-        title += f", copy ceiling {rows[0].ceiling_gbs:,.0f} GB/s"
+    if rows[0].peak_gbs:
+        title += f", memory peak {rows[0].peak_gbs:,.0f} GB/s"
     if tflops := next((row.ceiling_tflops for row in rows if row.ceiling_tflops), None):
         title += f", matrix ceiling {tflops:,.4g} TFLOP/s"
     blocks = [title]
@@ -29,7 +29,7 @@ def format_measurements(rows: Sequence[Measurement]) -> str:
 
 def _cells(row: Measurement) -> list[str]:
     columns = row.columns()
-    bandwidth, tflops, shares = BANDWIDTH.if_known(columns), COMPUTE.if_known(columns), ceiling_shares(columns)
+    bandwidth, tflops, shares = BANDWIDTH.if_known(columns), COMPUTE.if_known(columns), peak_shares(columns)
     return [
         describe_params(row.case.decoded_params()),
         format_value(row.value, row.unit),
@@ -37,7 +37,21 @@ def _cells(row: Measurement) -> list[str]:
         "" if tflops is None else f"{tflops:,.4g}",
         f"{shares.tighter:.0%}" if shares.tighter > 0 else "",
         # Without FLOPs there is only one limit to speak of.
-        RATES[shares.limit].limit if shares.tighter > 0 and tflops else "",
+        ("memory", "matrix")[shares.limit] if shares.tighter > 0 and tflops else "",
         *(format_value(row.metrics.get(metric.column), metric.unit) for metric in METRICS),
-        (row.disturbance or "") if row.status == "ok" else f"{row.status}: {row.reason}",
+        "; ".join(_notes(row, shares.tighter > 1)) if row.status == "ok" else f"{row.status}: {row.reason}",
     ]
+
+
+def _notes(row: Measurement, passes_ceiling: object) -> Iterator[str]:
+    columns = row.columns()
+    if (row.kernel_count or 0) > 1:
+        yield f"{row.kernel_count:g} kernels take {format_value(row.kernel_time_s, row.unit)}"
+    if ends_in_l2(columns):
+        yield "ends with output in L2"
+    if (sustained := sustained_gbs(columns)) > 0:
+        yield f"sustained {sustained:,.0f} GB/s ({sustained / columns['peak_gbs']:.0%})"
+    elif passes_ceiling:
+        yield "above the ceiling: a cache helps, or it does less than it declares"
+    if row.disturbance:
+        yield row.disturbance

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from perf_history.analysis.ceilings import ceiling_shares
+from perf_history.analysis.ceilings import ceiling_shares, ends_in_l2, peak_shares, sustained_gbs
 from perf_history.analysis.history.alerts import Alert
 from perf_history.model.case import CaseId
 from perf_history.model.measurement import BROKEN, Measurement
@@ -82,7 +82,7 @@ class RunResult(_Measured):
 def measurement_json(row: Measurement) -> dict[str, Any]:
     columns = row.columns()
     shares = ceiling_shares(columns)
-    of_copy, of_matrix = (None if math.isnan(share) else share for share in shares.of_each.tolist())
+    of_copy, of_matrix = map(_known, shares.of_each)
     return {
         "benchmark": row.benchmark,
         "params": row.case.decoded_params(),
@@ -93,4 +93,12 @@ def measurement_json(row: Measurement) -> dict[str, Any]:
         "share_of_matrix_ceiling": of_matrix,
         "limit": None if math.isnan(shares.tighter) else RATES[shares.limit].limit,
         **{name: columns[name] for name in (*METRIC_COLUMNS, "kernel_hash", "card", "disturbance")},
+        **{name: columns[name] for name in ("kernel_time_s", "kernel_count", "peak_gbs")},
+        "share_of_peak": _known(peak_shares(columns).of_each[0]) if row.peak_gbs else None,
+        "ends_in_l2": bool(ends_in_l2(columns)),
+        "sustained_gbs": _known(sustained_gbs(columns)),
     }
+
+
+def _known(number: Any) -> float | None:
+    return None if math.isnan(number) else float(number)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import replace
 
 from perf_history.analysis.verdicts.cases import (
     CaseVerdict,
@@ -11,7 +12,7 @@ from perf_history.analysis.verdicts.cases import (
     verdict_without_ratio,
 )
 from perf_history.analysis.verdicts.ratio import Pair
-from perf_history.analysis.verdicts.sequential import settle
+from perf_history.analysis.verdicts.sequential import MAIN, settle
 from perf_history.measure.context import MeasureContext
 from perf_history.measure.session import Session
 from perf_history.measure.suites.catalog import Catalog
@@ -41,12 +42,15 @@ class PairedRounds:
         self._base, self._head, self._fallback = base, head, fallback
         self._base_catalog = base_catalog or (fallback or base).catalog
         self._rules, self._brief = rules, brief
+        for session in filter(None, (head, fallback)):
+            session.ceilings = base.ceilings
         self._on_fallback: set[CaseId] = set()
         self.block_seconds: list[float] = []
 
     def judge(self, cases: Sequence[CaseId], excused: Container[CaseId] = ()) -> list[CaseVerdict]:
-        self._base.prepare(cases, " of the base")
         self._head.prepare(cases, " of the head")
+        self._trust_the_heads_outputs()
+        self._base.prepare(cases, " of the base")
         changes = settle(self, cases, self._rules.gate_budget_s, lambda case: case.benchmark, excused)
         for session in (self._base, self._head):
             session.measure_matrix_rate()
@@ -62,21 +66,27 @@ class PairedRounds:
         done = 2 * len(self.block_seconds)
         label = f"rounds {done + 1}-{done + 2} of each side, {count(len(cases), 'case')}"
         with stage(self._head.progress, label, 4 * len(cases)) as tick:
-            # Base, head, head, base: a steady drift costs both sides the same.
-            self._base_round(cases, tick)
+            # Head, base, base, head: a steady drift costs both sides the same.
             self._head.run_round(cases, brief=self._brief, tick=tick)
+            self._trust_the_heads_outputs()
+            self._base_round(cases, tick)
             comparable = [case for case in cases if self.pairs(case)]
-            self._head.run_round(comparable, brief=self._brief, tick=tick)
             self._base_round(comparable, tick)
+            self._head.run_round(comparable, brief=self._brief, tick=tick)
         self.block_seconds.append(time.monotonic() - start)
         return self.block_seconds[-1]
 
     def pairs(self, case: CaseId) -> Mapping[str, Pair]:
-        return metric_pairs(case, *self._sides(case), self._rules.limits)
+        pairs = metric_pairs(case, *self._sides(case), self._rules.limits)
+        return {name: replace(pair, decides=name in (MAIN, *self._rules.fail_on)) for name, pair in pairs.items()}
 
     def kernel_sources(self) -> dict[str, str]:
         sessions = filter(None, (self._base, self._head, self._fallback))
         return kernel_sources(one for session in sessions for one in session.measurements.values())
+
+    def _trust_the_heads_outputs(self) -> None:
+        """Where the base gives the very bits that the oracle has passed on the head, the oracle need not run again."""
+        self._base.right_digests = self._head.passed_digests()
 
     def _base_round(self, cases: Sequence[CaseId], tick: Tick) -> None:
         self._base.run_round(cases, brief=self._brief, tick=tick)

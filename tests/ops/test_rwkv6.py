@@ -39,8 +39,20 @@ def test_the_oracle_gives_a_case_worked_by_hand():
     assert state.flatten().tolist() == pytest.approx([16.75, -2.5, 17.5, -1.4375])
 
 
-def test_the_oracles_gradients_by_pieces_equal_those_of_the_whole():
-    inputs = random_inputs(2, reference.PIECE + 3, head_size=4)
+def test_the_oracle_follows_the_definition_token_by_token():
+    *by_token, u = inputs = [tensor.double() for tensor in random_inputs(2, 2 * reference.CHUNK + 3, head_size=4)]
+    state = first = random_states(2, head_size=4).double()
+    outputs = []
+    for r, k, v, w in zip(*(tensor.unflatten(2, (-1, 4)).unbind(1) for tensor in by_token), strict=True):
+        added = k[..., None] * v[..., None, :]
+        outputs.append((r[..., None, :] @ (state + u.view(-1, 4, 1) * added)).flatten(1))
+        state = (-w.exp()).exp()[..., None] * state + added
+    torch.testing.assert_close(reference.wkv(*inputs, 4, initial_state=first), (torch.stack(outputs, 1), state))
+
+
+def test_the_oracles_gradients_by_pieces_equal_those_of_the_whole(monkeypatch):
+    monkeypatch.setitem(reference.PIECE_ELEMENTS, "cpu", 1)
+    inputs = random_inputs(2, 2 * reference.CHUNK + 3, head_size=4)
     *leaves, state = [tensor.double().requires_grad_() for tensor in (*inputs, random_states(1, head_size=4))]
     results = reference.wkv(*leaves, 4, initial_state=state)
     grads = [torch.randn_like(result) for result in results]

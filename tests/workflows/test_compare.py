@@ -74,7 +74,7 @@ def test_a_baseline_line_finds_the_case_that_declares_its_name(compare, tmp_path
 @pytest.mark.parametrize(
     ("method", "expected"),
     [
-        ("device:npu-profiler/cold-l2=driver/1", ["undecided", "undecided", "slower", "same"]),
+        ("device:npu-profiler/cold-l2=driver/span", ["undecided", "undecided", "slower", "same"]),
         ("device:cuda-profiler/cold-l2/1", ["slower", "slower", "slower", "same"]),
     ],
 )

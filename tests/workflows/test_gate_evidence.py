@@ -49,7 +49,7 @@ class ScriptedSession:
     progress = staticmethod(lambda _: None)
 
     def __init__(self, script, value):
-        self.script, self.value = script, value
+        self.script, self.value, self.ceilings = script, value, {}
         listed = {case: None for case, (status, _) in script.items() if status not in ("absent", "unloaded")}
         problems = {
             case.benchmark: "importing it failed: no" for case, (status, _) in script.items() if status == "unloaded"
@@ -68,6 +68,9 @@ class ScriptedSession:
                 ends = status != "ok" and len(known.parts) == at
                 outcome = Measurement(status=status, reason="so") if ends else Measurement.of_round([self.value])
                 self.measurements[case] = combined([*known.parts, outcome])
+
+    def passed_digests(self):
+        return {}
 
     def measure_matrix_rate(self):
         pass

@@ -35,7 +35,7 @@ COLUMNS = (
     *SERIES_COLUMNS,
     *("run_id", "origin", "commit", "commit_date", "commit_subject", "measured_at", "full_suite"),
     *("status", "reason", "unit", "value", "benchmark_version", "method", "kernel_hash", "toolchain", "host"),
-    *("workload_version", "disturbance", "verification", "acceptance"),
+    *("workload_version", "kernel_count", "disturbance", "verification", "acceptance"),
 )
 
 
@@ -93,8 +93,9 @@ class History:
     def _setup_of(self, rows: Indices) -> Measurement:
         runs = []
         for row in rows.reshape(-1, 1):
-            setup = {name: text for name in CAUSE_OF_COLUMN for text in self.labels(name, row)}
-            runs.append(Measurement.from_columns({**setup, "value": self._values[row[0]]}))
+            setup = {name: text for name in (*CAUSE_OF_COLUMN, "commit") for text in self.labels(name, row)}
+            kernels = 1 if self._has_one_kernel[row[0]] else None
+            runs.append(Measurement.from_columns({**setup, "value": self._values[row[0]], "kernel_count": kernels}))
         return combined(runs)
 
     @cached_property
@@ -109,6 +110,10 @@ class History:
     @cached_property
     def _values(self) -> Floats:
         return np.asarray(self.rows["value"])
+
+    @cached_property
+    def _has_one_kernel(self) -> Mask:
+        return np.asarray(self.rows["kernel_count"] == 1)
 
     @cached_property
     def _passing_hosts(self) -> set[str]:

@@ -49,6 +49,8 @@ class Pair:
     head: Sequence[float]
     limits: Limits
     given: tuple[float, float] | None = None  # the sides' values, where the rounds are those of several runs
+    # False for a metric that is only reported. It is worth more rounds only while every round shows a rise.
+    decides: bool = True
 
     @property
     def values(self) -> tuple[float, float]:
@@ -114,7 +116,7 @@ def judge_paired(pair: Pair, alarm_tail: float, last: bool) -> Judgement:
     if judgement.finding != "undecided":
         return judgement
     # Before there are enough rounds to trim, one outlier can hide a slowdown from the mean, but not from the median.
-    centers = estimate.center, statistics.median(differences)
+    centers = [estimate.center, statistics.median(differences)] if pair.decides else [min(differences)]
     return replace(judgement, is_suspect="slower" in _movements(pair, pair.values[0], centers))
 
 

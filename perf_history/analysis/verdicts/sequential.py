@@ -60,8 +60,12 @@ def settle(
             block_s = trials.advance(due)
             block_s_per_case = block_s / len(due)
     allowed_s = default_budget(block_s) if budget_s is None else budget_s
+    blocks = 0
     while due := _next_block(trials, block_s_per_case, spent, allowed_s):
-        spent += trials.advance(due)
+        # The default buys every case so many blocks. A few stragglers that do not look slower get no more than that.
+        if budget_s is None and blocks >= _BUDGET_BLOCKS and len(due) <= len(cases) // 10 and not trials.suspects():
+            break
+        spent, blocks = spent + trials.advance(due), blocks + 1
     # Where starting a process costs more than its cases, the default buys a lone suspect too few rounds.
     # Many suspects are another matter: they mean a noisy machine, and more time would not settle them.
     few = max(_FEW_SUSPECTS, len(cases) // 10)

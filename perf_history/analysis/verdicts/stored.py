@@ -16,6 +16,7 @@ from perf_history.model.case import CaseId
 from perf_history.model.causes import INCOMPARABLE
 from perf_history.model.limits import LimitRules
 from perf_history.model.measurement import Measurement, combined
+from perf_history.model.methods import are_sum_and_span
 
 
 def measurements_of(rows: pd.DataFrame, cases: Sequence[CaseId]) -> dict[CaseId, Measurement]:
@@ -48,7 +49,8 @@ def judge_sides(
         before, after = base.get(case), head.get(case)
         if before and after and (pairs := metric_pairs(case, before, after, rules)):
             changes = {name: judge_stored(pair, SUITE_FALSE_ALARM_RATE / len(cases)) for name, pair in pairs.items()}
-            verdicts.append(_doubted(verdict_with_ratio(case, before, after, changes, rules, fail_on, passing_hosts)))
+            verdict = verdict_with_ratio(case, before, after, changes, rules, fail_on, passing_hosts)
+            verdicts.append(_doubted(verdict, are_sum_and_span(before.method, after.method)))
             continue
         verdict = verdict_without_ratio(case, before, after)
         if before is None and verdict.verdict == "new":
@@ -59,10 +61,12 @@ def judge_sides(
     return verdicts
 
 
-def _doubted(verdict: CaseVerdict) -> CaseVerdict:
+def _doubted(verdict: CaseVerdict, is_sum_against_span: bool) -> CaseVerdict:
     """Unlike a gate's, these sides did not take turns under one disturbance, benchmark and timer."""
     is_doubtful = verdict.disturbance or verdict.cause in INCOMPARABLE
-    if not (is_doubtful and verdict.change and verdict.verdict in ("slower", "faster")):
+    # The sum of overlapping kernels can equal the span of the same kernels in turn.
+    hides_a_change = is_sum_against_span and verdict.cause in INCOMPARABLE and verdict.verdict == "same"
+    if not (verdict.change and (hides_a_change or (is_doubtful and verdict.verdict in ("slower", "faster")))):
         return verdict
     change = replace(verdict.change, is_suspect=verdict.verdict == "slower", is_probably_worse=False)
     reason = verdict.reason if verdict.disturbance else f"not like for like: {verdict.reason}"

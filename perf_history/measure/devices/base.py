@@ -1,14 +1,17 @@
 """What the harness needs from a device."""
 
-import statistics
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
+
+from perf_history.model.measurement import Measurement, typical
 
 Call = Callable[[], object]
 # An installed torch_npu without CANN, or beside CUDA, otherwise breaks `import torch`.
 NO_OTHER_BACKENDS = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
+WARMUP_CALLS = 3
+_CEILING_SAMPLES = 7
 
 
 class TimingError(Exception):
@@ -70,6 +73,10 @@ class Device(ABC):
     def conditions(self) -> dict[str, Any]:
         """Clocks and other users of the device, now."""
 
+    def physical_peak_gbs(self) -> float | None:
+        """The most that the memory can move, where the device tells it."""
+        return None
+
     def other_use(self) -> str | None:
         """What shows that another process is working on the card, or None.
 
@@ -86,9 +93,16 @@ class Device(ABC):
 
     # These run in a measuring process.
 
+    def load_driver(self) -> None:  # noqa: B027
+        """Does ahead of a round what can be done without using the device, which another round may be timing."""
+
     @abstractmethod
+    def time_each(self, calls: Sequence[Call], samples: int) -> list[Measurement]:
+        """One round of each call, with cold caches and warm clocks."""
+
     def time_calls(self, call: Call, samples: int) -> list[float]:
-        """Seconds for each of `samples` calls, with cold caches and warm clocks."""
+        """The seconds of one call's samples."""
+        return (self.time_each([call], samples)[0].samples or [[]])[0]
 
     @abstractmethod
     def host_cost(self, call: Call) -> float | None:
@@ -98,23 +112,28 @@ class Device(ABC):
     def peak_memory(self, call: Call) -> int:
         """The most bytes that one call holds at once, beyond its inputs."""
 
-    def release_memory(self) -> None:
-        """Hands cached allocations back, for other processes to use."""
+    def release_memory(self) -> None:  # noqa: B027
+        """Hands cached allocations back, if other processes may need them."""
+
+    def memory_ceilings(self) -> Measurement:
+        """`ceiling_gbs` and `peak_gbs`. A copy counts the bytes read and the bytes written."""
         import torch
 
-        getattr(getattr(torch, self.kind), "empty_cache", lambda: None)()
-
-    def copy_ceiling_gbs(self) -> float:
-        """The bandwidth of a large copy, counting bytes read and bytes written."""
-        import torch
-
-        source = torch.ones(self.copy_bytes // 4, dtype=torch.float32, device=self.kind)
+        source = torch.ones(self.copy_bytes // 4 // 4096, 4096, dtype=torch.float32, device=self.kind)
         target = torch.empty_like(source)
-        return 2 * self.copy_bytes / statistics.median(self.time_calls(lambda: self._copy(source, target), 7)) / 1e9
+        passes: dict[Call, int] = {lambda: self._copy(source, target): 2}
+        if not (physical := self.physical_peak_gbs()):
+            passes |= {lambda: source.sum(dim=1): 1, lambda: target.fill_(1): 1}
+        times = self._seconds_of(list(passes))
+        rates = [count * self.copy_bytes / seconds / 1e9 for count, seconds in zip(passes.values(), times, strict=True)]
+        return Measurement(ceiling_gbs=rates[0], peak_gbs=max(physical or 0, *rates))
 
     def matrix_tflops(self) -> float:
         """The rate of a large matrix product. On random data, since zeros draw less power and run faster."""
         return max(map(self._product_tflops, self.matrix_types))
+
+    def _seconds_of(self, calls: Sequence[Call]) -> list[float]:
+        return [typical(timed.round_values) for timed in self.time_each(calls, _CEILING_SAMPLES)]
 
     def _copy(self, source: Any, target: Any) -> None:
         target.copy_(source)
@@ -124,7 +143,7 @@ class Device(ABC):
 
         size, dtype = self.matrix_size, getattr(torch, type_name)
         left, right, product = (torch.randn(size, size, dtype=dtype, device=self.kind) for _ in range(3))
-        seconds = statistics.median(self.time_calls(lambda: torch.mm(left, right, out=product), 7))
+        seconds = self._seconds_of([lambda: torch.mm(left, right, out=product)])[0]
         return 2 * size**3 / seconds / 1e12
 
 

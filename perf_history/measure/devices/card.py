@@ -1,27 +1,80 @@
 """What accelerator cards share: torch gives each the same interface, under the card's own name."""
 
+import functools
 import statistics
 import time
-from collections.abc import Callable
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
 
-from perf_history.measure.devices.base import Call, Device, wall_seconds
+from perf_history.measure.devices.base import Call, Device, TimingError, wall_seconds
+from perf_history.measure.devices.recording import Recording, in_few_traces
+from perf_history.measure.devices.trace import Activity
+from perf_history.model.measurement import Measurement
+
+if TYPE_CHECKING:
+    import torch
 
 # A card left alone for longer than _IDLE_S may have lowered its clocks, and is kept busy for _WARMUP_S first.
 _IDLE_S = 0.5
 _WARMUP_S = 0.1
-# Few enough that the launch queue never fills and blocks the host.
-_HOST_COST_CALLS = 30
+# Few enough that the launch queue never fills and blocks the host. A long call gets fewer, for it has to be waited for.
+_HOST_COST_CALLS, _HOST_COST_S = (5, 30), 3e-3
+_LEAST_FLUSH_BYTES = 256 << 20
+_FLUSH_BUFFER_IN_L2_SIZES = 4
 
 
 class Card(Device):
     copy_bytes = 1 << 30
     _last_busy = -_IDLE_S
 
+    @abstractmethod
+    def profiling(self) -> AbstractContextManager[list[Activity]]:
+        """The list is filled when the block ends."""
+
+    @abstractmethod
+    def hold(self, seconds: float) -> None:
+        """Queues work that keeps the current stream busy for at least this long, and leaves L2 cold."""
+
+    def flush_l2(self) -> None:
+        self._read_buffer()
+
+    def synchronize(self) -> None:
+        self._runtime.synchronize()
+
+    def warm_up(self) -> None:
+        start = time.monotonic()
+        while start - self._last_busy > _IDLE_S and time.monotonic() - start < _WARMUP_S:
+            self.flush_l2()
+            self._read_buffer()
+            self.synchronize()
+        self._last_busy = time.monotonic()
+
+    def time_each(self, calls: Sequence[Call], samples: int) -> list[Measurement]:
+        unheld: set[int] = set()
+
+        def trace(indices: list[int], attempt: int) -> Any:
+            recording = Recording(self, attempt)
+            try:
+                for index in indices:
+                    recording.add(index, calls[index], samples, held=index not in unheld)
+            finally:
+                readings = recording.finish()
+            return readings
+
+        timed = in_few_traces(range(len(calls)), trace, unheld)
+        if reason := next((one.reason for one in timed.values() if one.status != "ok"), None):
+            raise TimingError(reason)
+        return [timed[index] for index in range(len(calls))]
+
     def host_cost(self, call: Call) -> float:
-        self._runtime.synchronize()
-        seconds = [wall_seconds(call) for _ in range(_HOST_COST_CALLS)]
-        self._runtime.synchronize()
+        fewest, most = _HOST_COST_CALLS
+        call()
+        self.synchronize()
+        whole = wall_seconds(call) + wall_seconds(self.synchronize)
+        seconds = [wall_seconds(call) for _ in range(min(max(fewest, int(_HOST_COST_S / whole)), most))]
+        self.synchronize()
         return statistics.median(seconds)
 
     def peak_memory(self, call: Call) -> int:
@@ -31,11 +84,24 @@ class Card(Device):
         call()
         return int(self._runtime.memory_stats()["requested_bytes.all.peak"] - before)
 
-    def _warm_clocks(self, work_and_wait: Callable[[], None]) -> None:
-        work_and_wait()
-        start = time.monotonic()
-        while start - self._last_busy > _IDLE_S and time.monotonic() - start < _WARMUP_S:
-            work_and_wait()
+    def release_memory(self) -> None:
+        # Not every time: mapping the memory again takes longer than most checks do.
+        free, total = self._runtime.mem_get_info()
+        if free < total / 2:
+            self._runtime.empty_cache()
+
+    def _read_buffer(self) -> None:
+        # Reading leaves clean lines; after a write, the timed kernel would pay for evicting dirty ones.
+        self._flush_buffer.sum(dim=1)
+
+    @functools.cached_property
+    def _flush_buffer(self) -> "torch.Tensor":
+        import torch
+
+        l2_bytes = self._runtime.get_device_properties(self._runtime.current_device()).L2_cache_size
+        size = max(_LEAST_FLUSH_BYTES, _FLUSH_BUFFER_IN_L2_SIZES * l2_bytes)
+        # Short rows are summed by one kernel, with no second pass or memset.
+        return torch.ones(size // 4 // 4096, 4096, dtype=torch.float32, device=self.kind)
 
     @property
     def _runtime(self) -> Any:

@@ -4,16 +4,17 @@ import functools
 import os
 import platform
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from perf_history.measure.devices.base import NO_OTHER_BACKENDS, Call, Device, wall_seconds
+from perf_history.measure.devices.base import NO_OTHER_BACKENDS, WARMUP_CALLS, Call, Device, wall_seconds
 from perf_history.measure.devices.toolchain import compiler_version
+from perf_history.model.measurement import Measurement
 
 if TYPE_CHECKING:
     import torch
 
-_WARMUP_CALLS = 3
 _MIB = 1 << 20
 
 
@@ -65,15 +66,13 @@ class CpuDevice(Device):
     def conditions(self) -> dict[str, Any]:
         return {"cores": os.cpu_count(), "load": round(os.getloadavg()[0], 2), "clock_mhz": _cpuinfo("cpu MHz")}
 
-    def time_calls(self, call: Call, samples: int) -> list[float]:
+    def time_each(self, calls: Sequence[Call], samples: int) -> list[Measurement]:
         import torch
 
         usual_threads = torch.get_num_threads()
         torch.set_num_threads(self._threads)
         try:
-            for _ in range(_WARMUP_CALLS):
-                call()
-            return [self._cold_seconds(call) for _ in range(samples)]
+            return [Measurement.of_round(self._samples(call, samples), method=self.method) for call in calls]
         finally:
             torch.set_num_threads(usual_threads)
 
@@ -91,6 +90,11 @@ class CpuDevice(Device):
             held += event.nbytes() if event.name() == "[memory]" else 0
             peak = max(peak, held)
         return peak
+
+    def _samples(self, call: Call, count: int) -> list[float]:
+        for _ in range(WARMUP_CALLS):
+            call()
+        return [self._cold_seconds(call) for _ in range(count)]
 
     def _cold_seconds(self, call: Call) -> float:
         self._eviction_buffer.sum()

@@ -53,9 +53,9 @@ def _is_message(line: str) -> bool:
 def _measure(kind: str) -> TimerTrial:
     device = open_device(kind)
     # The first trace also pays for starting the card and the profiler.
-    device.copy_ceiling_gbs()
+    device.memory_ceilings()
     start = time.monotonic()
-    copy_gbs = device.copy_ceiling_gbs()
+    copy_gbs = device.memory_ceilings().ceiling_gbs or 0
     return TimerTrial(device.method, copy_gbs, time.monotonic() - start)
 
 

@@ -1,14 +1,20 @@
-"""What the commanding process asks of a measuring process. The answer is a `Measurement`, or else a `Catalog`."""
+"""What the commanding process asks of a measuring process. Most answers are a `Measurement`."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from perf_history.measure.suites.catalog import CatalogCase
+from perf_history.measure.devices.trace import Reading
+from perf_history.measure.suites.catalog import Catalog, CatalogCase
 from perf_history.model.measurement import Measurement
 
-Action = Literal["discover", "setup_cache", "compile", "ceiling", "matrix_ceiling", "measure"]
+Action = Literal[
+    "discover", "setup_cache", "compile", "check", "ceiling", "matrix_ceiling", "measure", "trace", "read_trace"
+]
+Answer = Measurement | Catalog | dict[Hashable, Reading]
 
+KERNELS = "kernels"  # the key of the process that kernel cases share
 ASV_METHOD = "asv_runner"
 BRIEF_ASV_METHOD = "asv_runner/brief"
 
@@ -21,9 +27,15 @@ class Task:
     process_key: object = None
     case: CatalogCase | None = None
     cache_folder: Path | None = None
-    is_first_round: bool = False
     calls_per_sample: int | None = None
     brief: bool = False
+    checks: bool = False
+    right_digest: str | None = None  # of outputs that the oracle has passed elsewhere
+    # On a card `measure` leaves the timing to `trace`, which adds a case to the trace that `read_trace` ends.
+    is_traced: bool = False
+    attempt: int = 0
+    held: bool = True
+    copies: int = 1  # of the case, which run back to back as one call
 
     @property
     def timed_out(self) -> Measurement:

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from perf_history.measure.checkout.isolation import CodeTree
+from perf_history.measure.devices import open_device
 from perf_history.measure.processes.tasks import TaskRunner
 
 _PROBE_TIMEOUT_S = 5
@@ -33,7 +34,8 @@ def serve(commands: "Connection") -> None:
         while True:
             request, argument = commands.recv()
             if request == "fork":
-                child = _start_child(commands, argument, runner, code, suite_folder)
+                log, is_spare = argument
+                child = _start_child(commands, log, is_spare, runner, code, suite_folder)
                 children.add(child)
                 commands.send(child)
             else:
@@ -48,7 +50,12 @@ def serve(commands: "Connection") -> None:
 
 
 def _start_child(
-    commands: "Connection", log: Path | None, runner: TaskRunner | None, code: CodeTree, suite_folder: Path
+    commands: "Connection",
+    log: Path | None,
+    is_spare: bool,
+    runner: TaskRunner | None,
+    code: CodeTree,
+    suite_folder: Path,
 ) -> int:
     with Connection(recv_handle(commands)) as tasks:
         os.set_inheritable(tasks.fileno(), False)
@@ -57,7 +64,11 @@ def _start_child(
             commands.close()
             if log:
                 _redirect_output(log)
-            _work_on(tasks, runner or TaskRunner(code, suite_folder))
+            own = runner or TaskRunner(code, suite_folder)
+            if is_spare:
+                with contextlib.suppress(Exception):  # its first task will meet the fault again, and report it
+                    open_device().load_driver()
+            _work_on(tasks, own)
 
         return _fork(work)
 

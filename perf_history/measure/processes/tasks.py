@@ -7,7 +7,7 @@ import pickle
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 from asv_runner._aux import update_sys_path
 from asv_runner.benchmarks._base import _get_first_attr
@@ -15,10 +15,13 @@ from asv_runner.benchmarks.mark import SkipNotImplemented
 
 from perf_history.measure.checkout.isolation import CodeTree, CommitImporter
 from perf_history.measure.devices import open_device
-from perf_history.measure.processes.messages import ASV_METHOD, BRIEF_ASV_METHOD, Task
+from perf_history.measure.devices.card import Card
+from perf_history.measure.devices.recording import Recording
+from perf_history.measure.processes.messages import ASV_METHOD, BRIEF_ASV_METHOD, Answer, Task
 from perf_history.measure.suites import discovery
 from perf_history.measure.suites.case import WrongResultError
-from perf_history.measure.suites.catalog import Catalog, CatalogCase
+from perf_history.measure.suites.catalog import CatalogCase
+from perf_history.measure.suites.kernel_case import KernelCase
 from perf_history.model.measurement import Measurement
 from perf_history.model.units import per_second, time_power
 
@@ -36,8 +39,13 @@ class TaskRunner:
         update_sys_path(str(suite_folder))
         self._modules, self._import_problems = discovery.import_suite(suite_folder)
         self._is_warm = False
+        self._recording: Recording | None = None
+        # Each takes up to half a second, which a forked process then need not spend. A fault shows again in its task.
+        for work in self._importer.verify, lambda: discovery.compute_versions(self._modules):
+            with contextlib.suppress(Exception):
+                work()
 
-    def run(self, task: Task) -> Measurement | Catalog:
+    def run(self, task: Task) -> Answer:
         try:
             with contextlib.ExitStack() as stack:
                 folder = task.cache_folder or stack.enter_context(tempfile.TemporaryDirectory())
@@ -50,23 +58,32 @@ class TaskRunner:
             return Measurement(status="failed", reason=discovery.describe_error(error))
         return outcome
 
-    def _dispatch(self, task: Task) -> Measurement | Catalog:
+    def _dispatch(self, task: Task) -> Answer:
         if task.action == "discover":
             return discovery.make_catalog(self._modules, self._import_problems)
+        if task.action == "read_trace":
+            recording, self._recording = self._recording, None
+            return recording.finish() if recording else {}
+        if task.action == "ceiling":
+            return open_device().memory_ceilings()
         if task.case is None:
-            device = open_device()
-            return Measurement(value=device.copy_ceiling_gbs() if task.action == "ceiling" else device.matrix_tflops())
+            return Measurement(ceiling_tflops=open_device().matrix_tflops())
+        if task.action == "trace" and self._recording is None:
+            self._recording = Recording(cast(Card, open_device()), task.attempt)
+        if task.case.benchmark.is_kernel and task.action != "setup_cache":
+            with discovery.kept_benchmark(task.case.benchmark.location) as kept:
+                return _run_case(task, task.case, kept, self._recording)
         runnable = discovery.load_benchmark(task.case.benchmark.location)
         if task.action == "setup_cache":
             Path(_CACHE_FILE).write_bytes(pickle.dumps(runnable.do_setup_cache()))
             return Measurement()
         _set_timing_attributes(task, runnable, self._is_warm)
-        outcome = _run_case(task, task.case, runnable)
+        outcome = _run_case(task, task.case, runnable, None)
         self._is_warm |= outcome.status == "ok"
         return outcome
 
 
-def _run_case(task: Task, case: CatalogCase, runnable: Any) -> Measurement:
+def _run_case(task: Task, case: CatalogCase, runnable: Any, recording: Recording | None) -> Measurement:
     runnable.set_param_idx(case.index)
     if task.cache_folder:
         runnable.set_cache(pickle.loads(Path(_CACHE_FILE).read_bytes()))
@@ -79,14 +96,23 @@ def _run_case(task: Task, case: CatalogCase, runnable: Any) -> Measurement:
     try:
         if suite is None:
             return _read_result(runnable.do_run(), runnable.unit, _method(task, runnable))
-        if task.action == "compile":
-            suite.compile(runnable._current_params)
-            return Measurement()
-        return suite.measure(runnable._current_params, is_first_round=task.is_first_round)
+        return _run_kernel_case(task, case, KernelCase(suite, runnable._current_params), recording)
     except SkipNotImplemented as error:
         return Measurement(status="skipped", reason=str(error) or "the benchmark skipped itself")
     finally:
         runnable.do_teardown()
+
+
+def _run_kernel_case(task: Task, case: CatalogCase, kernel: KernelCase, recording: Recording | None) -> Measurement:
+    if task.action == "measure":
+        return kernel.measure(checks=task.checks, times=not task.is_traced, right_digest=task.right_digest)
+    if recording:
+        kernel.record(recording, case.id, brief=task.brief, held=task.held, copies=task.copies)
+        return Measurement()
+    outcome = kernel.check(task.right_digest) if task.action == "check" else kernel.compile()
+    # For the processes that prepare other cases meanwhile.
+    open_device().release_memory()
+    return outcome
 
 
 def _set_timing_attributes(task: Task, runnable: Any, is_warm: bool) -> None:

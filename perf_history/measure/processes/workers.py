@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe, wait
 from multiprocessing.reduction import send_handle
@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from perf_history.measure.checkout.isolation import CodeTree
-from perf_history.measure.processes.messages import Task
+from perf_history.measure.processes.messages import KERNELS, Task
 from perf_history.measure.processes.scratch import Scratch
 from perf_history.measure.suites.catalog import Catalog
 from perf_history.model.measurement import BROKEN, Measurement
@@ -48,56 +48,87 @@ class WorkerPool:
     ) -> None:
         self._scratch, self._show_output = scratch, show_output
         self._started = 0
+        self._spare: _Worker | None = None
         self._environment = {**os.environ, **variables, **code.variables, "TMPDIR": str(scratch.folder)}
         if search_path := os.environ.get("PYTHONPATH"):
             # The workers run in other folders.
             entries = (str(Path(entry).absolute()) for entry in search_path.split(os.pathsep))
             self._environment["PYTHONPATH"] = os.pathsep.join(entries)
-        self.imports_once = not always_spawn and self._start_server(code, suite_folder, import_once=True)
-        if not self.imports_once and not self._start_server(code, suite_folder, import_once=False):
-            raise UserError(f"Cannot start a measuring process: {_tail(self._log_path('server'))}")
+        self._subject = code, suite_folder
+        # It imports while the caller goes on, until `discover`.
+        self._start_server(import_once=not always_spawn)
 
     def close(self) -> None:
         self._commands.close()
+        if self._spare:
+            self._spare.connection.close()
         self._scratch.stop(self._server)
 
-    def run(self, tasks: Iterable[Task], parallel: int = 1) -> Iterator[tuple[Task, Any]]:
-        """Runs tasks in fresh processes, which all end with the last. A crash or a hang fails its own task only."""
+    def run(self, tasks: Iterable[Task], parallel: int) -> Iterator[tuple[Task, Any]]:
+        """Runs tasks in fresh processes, which all end with the last."""
+        with self._idle_workers() as idle:
+            yield from self._run(tasks, parallel, idle)
+
+    @contextlib.contextmanager
+    def in_turn(self) -> Iterator[Callable[[Task], Any]]:
+        """Gives the function that runs one task. Tasks share a fresh process, until one of them fails."""
+        with self._idle_workers() as idle:
+            yield lambda task: dict(self._run([task], 1, idle))[task]
+
+    def start_spare(self) -> None:
+        """A fresh process for the next kernel cases gets ready meanwhile."""
+        self._spare = self._spare or self._fork(is_spare=True)
+
+    def discover(self) -> Catalog:
+        """Comes before any task."""
+        if not self._is_server_ready():
+            # Importing crashed it, or made it unsafe to fork.
+            self._start_server(import_once=False)
+            if not self._is_server_ready():
+                raise UserError(f"Cannot start a measuring process: {_tail(self._log_path('server'))}")
+        with self.in_turn() as run:
+            found = run(Task(action="discover", timeout=IMPORT_TIMEOUT_S))
+        return (
+            found if isinstance(found, Catalog) else Catalog(problems={"": f"reading the suite failed: {found.reason}"})
+        )
+
+    @contextlib.contextmanager
+    def _idle_workers(self) -> Iterator[list[_Worker]]:
+        idle: list[_Worker] = []
+        try:
+            yield idle
+        finally:
+            # All at once, since each takes a while to let go of a card.
+            for worker in idle[1:]:
+                with contextlib.suppress(OSError):
+                    os.kill(worker.pid, signal.SIGKILL)
+            for worker in idle:
+                with contextlib.suppress(UserError):
+                    self._stop(worker)
+
+    def _run(self, tasks: Iterable[Task], parallel: int, idle: list[_Worker]) -> Iterator[tuple[Task, Any]]:
+        """A crash or a hang fails its own task only."""
         pending = deque(tasks)
         busy: dict[_Worker, Task] = {}
-        idle: list[_Worker] = []
         try:
             while pending or busy:
                 while pending and len(busy) < parallel:
                     task = pending.popleft()
                     busy[self._assign(task, idle)] = task
                 for worker, outcome in self._await_outcomes(busy):
-                    task = busy.pop(worker)
+                    task, status = busy.pop(worker), getattr(outcome, "status", "ok")
                     # A failure may have spoilt the process: CUDA errors are sticky.
-                    if isinstance(outcome, Catalog) or outcome.status in BROKEN:
+                    if status in BROKEN:
                         self._stop(worker)
                     else:
                         # A skipped case left nothing behind, so any number of them cost no process.
-                        worker.process_key = task.process_key if outcome.status == "ok" else worker.process_key
+                        worker.process_key = task.process_key if status == "ok" else worker.process_key
                         idle.append(worker)
                     yield task, outcome
         finally:
-            for worker in (*busy, *idle):
-                with contextlib.suppress(UserError):
-                    self._stop(worker)
+            idle += busy
 
-    def discover(self) -> Catalog:
-        ((_, found),) = self.run([Task(action="discover", timeout=IMPORT_TIMEOUT_S)])
-        return (
-            found if isinstance(found, Catalog) else Catalog(problems={"": f"reading the suite failed: {found.reason}"})
-        )
-
-    def run_one(self, task: Task) -> Measurement:
-        outcome: Measurement = dict(self.run([task]))[task]
-        return outcome
-
-    def _start_server(self, code: CodeTree, suite_folder: Path, import_once: bool) -> bool:
-        """False, with no server left running, when importing crashed it or made it unsafe to fork."""
+    def _start_server(self, import_once: bool) -> None:
         self._commands, theirs = Pipe()
         log = self._log_path("server")
         with theirs, log.open("ab") if log else contextlib.nullcontext(2) as output:
@@ -109,18 +140,21 @@ class WorkerPool:
                 cwd=self._scratch.folder,
                 env=self._environment,
             )
-        is_ready = False
-        try:
-            with contextlib.suppress(EOFError, ConnectionError):
-                self._commands.send((code, suite_folder, import_once))
-                is_ready = self._commands.poll(IMPORT_TIMEOUT_S) and self._commands.recv()
-        finally:
-            if not is_ready:
-                self.close()
-        return is_ready
+        with contextlib.suppress(ConnectionError):
+            self._commands.send((*self._subject, import_once))
+
+    def _is_server_ready(self) -> bool:
+        """One that is not is stopped."""
+        with contextlib.suppress(EOFError, ConnectionError):
+            if self._commands.poll(IMPORT_TIMEOUT_S) and self._commands.recv():
+                return True
+        self.close()
+        return False
 
     def _assign(self, task: Task, idle: list[_Worker]) -> _Worker:
         worker = idle.pop() if idle else None
+        if worker is None and task.process_key == KERNELS:
+            worker, self._spare = self._spare, None
         if worker and (worker.process_key not in (_UNUSED, task.process_key) or worker.connection.poll()):
             self._stop(worker)
             worker = None
@@ -130,14 +164,14 @@ class WorkerPool:
             worker.connection.send(task)
         return worker
 
-    def _await_outcomes(self, busy: Mapping[_Worker, Task]) -> list[tuple[_Worker, Measurement | Catalog]]:
+    def _await_outcomes(self, busy: Mapping[_Worker, Task]) -> list[tuple[_Worker, object]]:
         patience = min(worker.deadline for worker in busy) - time.monotonic()
         ready = wait([worker.connection for worker in busy], min(max(patience, 0), IMPORT_TIMEOUT_S))
-        outcomes = []
+        outcomes: list[tuple[_Worker, object]] = []
         for worker, task in busy.items():
             if worker.connection in ready:
                 message = self._receive(worker)
-                if isinstance(message, Measurement | Catalog):
+                if message != "started":
                     outcomes.append((worker, message))
                 else:  # the task has begun, so its own time limit does too
                     worker.deadline = time.monotonic() + task.timeout
@@ -153,12 +187,12 @@ class WorkerPool:
             ending = f"exited with code {code}" if code >= 0 else f"was killed ({signal.strsignal(-code)})"
             return Measurement(status="failed", reason=f"its process {ending}. {_tail(worker.log)}".strip())
 
-    def _fork(self) -> _Worker:
+    def _fork(self, *, is_spare: bool = False) -> _Worker:
         self._started += 1
         log = self._log_path(f"worker-{self._started}")
         ours, theirs = Pipe()
         with theirs:
-            return _Worker(self._ask("fork", log, theirs), ours, log)
+            return _Worker(self._ask("fork", (log, is_spare), theirs), ours, log)
 
     def _stop(self, worker: _Worker) -> int:
         if worker.connection.closed:

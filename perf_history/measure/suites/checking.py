@@ -9,7 +9,7 @@ from typing import Any
 from perf_history.measure.suites.case import Case, WrongResultError
 from perf_history.measure.suites.outputs import default_tolerance, widened
 from perf_history.measure.suites.replay import replay_fault
-from perf_history.measure.suites.state import State, bytes_of, same_bits
+from perf_history.measure.suites.state import State, bytes_of, digest_of, same_bits
 from perf_history.model.checks import CheckFacts, OutputSample
 
 _SAMPLED_ELEMENTS = 256
@@ -18,11 +18,14 @@ _SAMPLED_ELEMENTS = 256
 class OutputCheck:
     """Made before the timing, when it checks the first call. `finish` comes after the timing."""
 
-    def __init__(self, case: Case) -> None:
-        self._case, self._expected = case, case.expected_outputs()
+    def __init__(self, case: Case, right_digest: str | None = None) -> None:
+        """With `right_digest` the oracle does not run, and the check holds only if the facts show that digest."""
+        self._case, self._expected = case, None if right_digest else case.expected_outputs()
         self._state = state = State(case)
         outputs = case.call_outputs()
-        case.hold(outputs, self._expected)
+        if self._expected:
+            case.hold(outputs, self._expected)
+        expected, tolerances = self._expected or outputs, case.tolerances(len(outputs))
         self.facts = CheckFacts(
             overwritten=[path.partition(".")[2] for path in state.inputs if state.has_changed(path)],
             inputs=[_sample(bytes_of(state.initial[path])) for path in state.inputs],
@@ -33,23 +36,27 @@ class OutputCheck:
                     default_tolerance(output) if given is None else given,
                     case.atol or 0,
                 )
-                for output, reference, given in zip(outputs, self._expected, case.tolerances(len(outputs)), strict=True)
+                for output, reference, given in zip(outputs, expected, tolerances, strict=True)
                 if output is not None
             ],
+            digest=digest_of(outputs),
         )
 
-    def finish(self, build: Callable[[int], Case]) -> None:
+    def finish(self, build: Callable[[int], Case], *, has_all_memory: bool = True) -> None:
         """`build` makes the case anew from a seed. Its own is 0, and any other makes inputs that are valid too."""
         try:
             outputs = self._spoiling_freed_memory()
-            self._case.hold(outputs, self._expected)
+            if digest_of(outputs) != self.facts.digest:
+                self._case.hold(outputs, self._expected or ())
         except WrongResultError as error:
             self._confirm_or_excuse(error)
             return
         before = [None if output is None else output.detach().clone() for output in outputs]
         try:
             fault = replay_fault(self._case, self._state, before, build)
-        except Exception:
+        except Exception as error:
+            if not has_all_memory and "out of memory" in str(error).lower():
+                raise
             # The suite never promised that its call takes other inputs: a kept graph, for one, refuses them.
             return
         if fault:
@@ -74,7 +81,7 @@ class OutputCheck:
         """An operator may work in place on a tensor that was not found. Then the oracle's value has moved too."""
         try:
             expected = self._case.expected_outputs()
-            if all(
+            if self._expected and all(
                 same_bits(now, before) for now, before in zip(expected, self._expected, strict=True) if now is not None
             ):
                 raise error

@@ -1,5 +1,7 @@
 """Finds the benchmarks of a suite as asv does, except that one broken module does not hide the others."""
 
+import contextlib
+import functools
 import importlib
 import inspect
 import itertools
@@ -16,6 +18,7 @@ from asv_runner.discovery import _get_benchmark
 
 from perf_history.measure.suites.catalog import Benchmark, Catalog, CatalogCase
 from perf_history.measure.suites.kernel import KernelSuite
+from perf_history.measure.suites.version import suite_version
 from perf_history.measure.suites.workload import workload_of
 from perf_history.model.case import CaseId, params_from_reprs
 
@@ -50,11 +53,35 @@ def make_catalog(modules: list[ModuleType], import_problems: dict[str, str]) -> 
     return catalog
 
 
+def compute_versions(modules: list[ModuleType]) -> None:
+    """asv_runner asks a kernel suite for its version whenever it loads a case."""
+    for module in modules:
+        for value in vars(module).values():
+            if inspect.isclass(value) and issubclass(value, KernelSuite):
+                suite_version(value)
+
+
 def load_benchmark(location: tuple[str, ...]) -> Any:
     """asv_runner's object for a function, on a fresh instance of its class; None if it is no benchmark."""
     module = sys.modules[location[0]]
     owner = getattr(module, location[1]) if len(location) == 3 else None
     return _get_benchmark(location[-1], module, owner, getattr(owner or module, location[-1]))
+
+
+@contextlib.contextmanager
+def kept_benchmark(location: tuple[str, ...]) -> Iterator[Any]:
+    """For a kernel suite, whose cases take less time than loading does. Its attributes are put back afterwards."""
+    runnable = _load_once(location)
+    attributes = vars(kernel_suite_of(runnable))
+    before = dict(attributes)
+    try:
+        yield runnable
+    finally:
+        attributes.clear()
+        attributes.update(before)
+
+
+_load_once = functools.cache(load_benchmark)
 
 
 def kernel_suite_of(runnable: Any) -> KernelSuite | None:

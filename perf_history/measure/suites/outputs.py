@@ -10,10 +10,14 @@ _FULL_PRECISION_TOLERANCE = 1e-4
 _GROSS_ROW_ERROR = 0.5
 
 
+def on_oracles_device(tensor: Any) -> Any:
+    """An Ascend card would give fp32 for fp64, with a mere warning."""
+    return (tensor.cpu() if tensor.device.type == "npu" else tensor).detach()
+
+
 def widened(tensor: Any) -> Any:
     """In fp64 or complex128."""
-    # An Ascend card would give fp32 instead, with a mere warning.
-    tensor = (tensor.cpu() if tensor.device.type == "npu" else tensor).detach()
+    tensor = on_oracles_device(tensor)
     return tensor.cdouble().resolve_conj() if tensor.is_complex() else tensor.double()
 
 
@@ -21,7 +25,7 @@ def kept(reference: Any) -> Any:
     """A copy that no call can overwrite. Integers and 8-bit floats keep their type, since they are exact."""
     if _is_real(reference) and reference.element_size() > 1:
         return widened(reference).clone()
-    return (reference.cpu() if reference.device.type == "npu" else reference).detach().clone()
+    return on_oracles_device(reference).clone()
 
 
 def default_tolerance(output: Any) -> float:

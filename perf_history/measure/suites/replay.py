@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from perf_history.measure.suites.case import Case
-from perf_history.measure.suites.outputs import as_rows, fault_of, rounding_tolerance, widened
-from perf_history.measure.suites.state import State, assign, same_bits, tensors_of
+from perf_history.measure.suites.outputs import as_rows, fault_of, on_oracles_device, rounding_tolerance, widened
+from perf_history.measure.suites.state import State, assign, bytes_of, same_bits, tensors_of
 
 
 def replay_fault(case: Case, state: State, before: Sequence[Any], build: Callable[[int], Case]) -> str | None:
@@ -22,15 +22,15 @@ def replay_fault(case: Case, state: State, before: Sequence[Any], build: Callabl
 
     def same_rows(outputs: Sequence[Any]) -> dict[int, Any]:
         return {
-            index: _rows(old).isclose(_rows(new), rtol=0, atol=0, equal_nan=True).all(dim=1)
+            index: (_row_bytes(old) == _row_bytes(new)).all(dim=1)
             for index, (old, new) in enumerate(zip(before, outputs, strict=True))
-            if old is not None and new is not None and old.shape == new.shape
+            if old is not None and new is not None and (old.shape, old.dtype) == (new.shape, new.dtype)
         }
 
     state.restore(accumulators=True)
     # Zeros were right for the first inputs, so they belong to the output's form.
     stale = {
-        index: rows & _rows(before[index]).ne(0).any(dim=1)
+        index: rows & _row_bytes(before[index]).any(dim=1).bool()
         for index, rows in same_rows(changed(case).call_outputs()).items()
     }
     if not any(rows.any() for rows in stale.values()):
@@ -65,3 +65,8 @@ def _new_inputs(state: State, other: dict[str, Any]) -> dict[str, Any]:
 
 def _rows(tensor: Any) -> Any:
     return as_rows(widened(tensor))
+
+
+def _row_bytes(tensor: Any) -> Any:
+    rows = as_rows(on_oracles_device(tensor))
+    return bytes_of(rows).view(len(rows), rows.shape[1] * rows.element_size())

@@ -2,16 +2,20 @@
 
 import copy
 import functools
+import hashlib
 import inspect
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from perf_history.measure.suites.case import Case
+from perf_history.measure.suites.outputs import on_oracles_device
 
 # Enough for a model's layers, and an end to walking whatever else a closure holds.
 _MOST_OBJECTS = 20_000
+# A prime number of words, so that a tensor's own rows and columns lie across the table's.
+_DIGEST_ROW_BYTES = 4 * 4099
 
 
 class State:
@@ -76,6 +80,20 @@ def bytes_of(tensor: Any) -> Any:
 
 def same_bits(first: Any, second: Any) -> bool:
     return bool(bytes_of(first).equal(bytes_of(second)))
+
+
+def digest_of(outputs: Sequence[Any]) -> str:
+    """Of the sums of the rows and the columns of their bits: a card sums a gigabyte faster than it sends one."""
+    import torch
+
+    digest = hashlib.sha256(repr([None if one is None else (one.shape, one.dtype) for one in outputs]).encode())
+    for output in (one for one in outputs if one is not None):
+        data = bytes_of(on_oracles_device(output)).clone()
+        rest = len(data) % _DIGEST_ROW_BYTES
+        table = data[: len(data) - rest].view(torch.int32).view(-1, _DIGEST_ROW_BYTES // 4).long()
+        for part in table.sum(0), table.sum(1), data[len(data) - rest :]:
+            digest.update(part.cpu().numpy().tobytes())
+    return digest.hexdigest()
 
 
 def assign(tensor: Any, content: Any) -> None:

@@ -98,6 +98,11 @@ def _classes(module: ModuleType) -> list[ast.ClassDef]:
     return [node for node in ast.walk(_tree(module)) if isinstance(node, ast.ClassDef)]
 
 
+@functools.cache
+def _classes(module: ModuleType) -> list[ast.ClassDef]:
+    return [node for node in ast.walk(_tree(module)) if isinstance(node, ast.ClassDef)]
+
+
 def _module_named(module: ModuleType, node: ast.expr) -> ModuleType | None:
     value = None
     if isinstance(node, ast.Name):
@@ -107,6 +112,7 @@ def _module_named(module: ModuleType, node: ast.expr) -> ModuleType | None:
     return value if isinstance(value, ModuleType) else None
 
 
+@functools.cache
 def defined_names(statement: ast.stmt) -> set[str]:
     if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
         return {statement.name}

@@ -12,10 +12,9 @@ from perf_history.analysis.history.series import Series, points_of
 from perf_history.analysis.steps.noise import Indices
 from perf_history.model.case import describe_value
 from perf_history.model.causes import changed_tools
-from perf_history.model.metrics import METRICS
+from perf_history.model.metrics import CEILING_COLUMNS, METRICS
 from perf_history.report.site import packing
 from perf_history.report.site.alert_data import alert_summary
-from perf_history.report.site.columns import CEILINGS
 from perf_history.report.site.contents import BenchmarkView, Contents, limits_document, owners_of
 from perf_history.report.site.packing import Document
 from perf_history.system.commits import short
@@ -37,18 +36,19 @@ def view_document(contents: Contents, view: BenchmarkView, kernel_files: dict[st
             if columns.names[name]
         },
     }
-    numbers = {name: column[rows] for name, column in columns.numbers.items() if name in CEILINGS}
+    numbers = {name: column[rows] for name, column in columns.numbers.items() if name in CEILING_COLUMNS}
     numbers |= {name: column[points] for name, column in columns.metrics.items()}
+    numbers |= columns.of_spans(points)
     if works := [work for series in view.series if (work := columns.work(series))]:
         numbers |= {name: np.concatenate([work[name] for work in works]) for name in works[0]}
     if shares := [one for series in view.series if (one := columns.shares(series))]:
         numbers["share"] = np.concatenate([one.tighter for one in shares])
         packed["limit"] = packing.numbers(np.concatenate([one.limit for one in shares]))
-    noisy = ["share", *(metric.column for metric in METRICS if metric.is_noisy)]
+    noisy = ["share", "kernel_time_s", "sustained_gbs", *(metric.column for metric in METRICS if metric.is_noisy)]
     for name, column in numbers.items():
         if not np.isfinite(column).any():
             continue
-        if name in CEILINGS:
+        if name in CEILING_COLUMNS:
             packed[name] = packing.by_position(column, history.points.position[points])
         else:
             packed[name] = packing.numbers(column, exact=name not in noisy)

@@ -1,13 +1,14 @@
 """The catalog: all that the first page shows, and all that it loads."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from perf_history.analysis.ceilings import Shares, ceiling_shares, peak_shares
 from perf_history.analysis.history.points import Mask
 from perf_history.analysis.history.series import Series
 from perf_history.analysis.steps.noise import Floats, Indices
@@ -124,7 +125,9 @@ def _view_record(contents: Contents, view: BenchmarkView) -> Document:
         "gains": gains,
         "retired": int(positions[-1] < view.track.positions[-RECENT_COMMITS:][0]),
         **_trend(recent, limits.higher_is_better),
-        "ceiling": _ceiling(contents, recent.series),
+        "ceiling": _ceiling(contents, recent.series, peak_shares),
+        "copyCeiling": _ceiling(contents, recent.series, ceiling_shares),
+        "hasPeak": contents.columns.has_peak(view.series[0]),
     }
 
 
@@ -175,11 +178,13 @@ def _spark(mean: Floats, is_measured: Mask) -> list[int]:
     return spark
 
 
-def _ceiling(contents: Contents, series: list[Series]) -> tuple[float | None, str, str] | None:
+def _ceiling(
+    contents: Contents, series: list[Series], rule: Callable[[Any], Shares]
+) -> tuple[float | None, str, str] | None:
     """The share of its tighter limit that the largest case reaches. Small cases show launch cost instead."""
     found = []
     for one in series:
-        if shares := contents.columns.shares(one):
+        if shares := contents.columns.shares(one, rule):
             for index in np.flatnonzero(np.isfinite(shares.tighter))[-1:]:
                 least_time = shares.tighter[index] * contents.history.points.value[one.points][index]
                 found.append((least_time, shares.tighter[index], RATES[shares.limit[index]].limit, one.key.params))

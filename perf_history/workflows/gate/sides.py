@@ -57,11 +57,12 @@ class Sides(ExitStack):
             settings = replace(build, benchmark_dir=suite_folder or build.benchmark_dir)
             try:
                 session = self._open(settings, self._change.base, own_suite=suite_folder is None)
+                problems = session.catalog.problems
             except UserError as error:
                 errors.append(error)
                 continue
             opened.append((build, session))
-            if not session.catalog.problems:
+            if not problems:
                 break
         if not opened:
             raise errors[-1]

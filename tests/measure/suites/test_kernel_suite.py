@@ -8,6 +8,7 @@ from perf_history.measure.devices.cpu import CpuDevice
 from perf_history.measure.suites.case import WrongResultError
 from perf_history.model.measurement import Measurement
 from perf_history.report.measurements import format_measurements
+from perf_history.results.measurements import measurement_json
 from perf_history.store.folder import Store
 from tests.support import kernel_toy, toy
 
@@ -52,7 +53,7 @@ def test_a_kernel_case_is_checked_timed_and_described(repository):
     assert [len(samples) for samples in good.samples] == [5, 5, 5]
     assert (good.bytes_moved, good.peak_memory_bytes) == (2 * 128 * 64 * 4, pytest.approx(128 * 64 * 4, abs=64))
     assert good.bandwidth_gbs == pytest.approx(good.bytes_moved / good.value / 1e9)
-    assert good.ceiling_gbs > 0
+    assert good.peak_gbs >= good.ceiling_gbs > 0
     assert [suite for (suite, _), row in rows.items() if row.ceiling_tflops > 0] == ["Faulty", "Product"]
     assert toy.stored(repository)["card"].isna().all()
     assert json.loads(good.toolchain)["torch"] == torch.__version__
@@ -74,13 +75,35 @@ def test_a_kernel_case_is_checked_timed_and_described(repository):
 
 
 @pytest.mark.parametrize(
-    ("flops", "cells"), [(6e11, ["600", "75%", "matrix"]), (8e10, ["80", "50%", "copy"]), (None, ["50%"])]
+    ("flops", "cells"), [(6e11, ["600", "75%", "matrix"]), (8e10, ["80", "50%", "memory"]), (None, ["50%"])]
 )
 def test_a_case_is_shown_against_the_tighter_ceiling(flops, cells):
     named = dict.fromkeys(("run_id", "commit", "machine", "env", "benchmark"), "x")
-    rates = {"bytes_moved": 1.5e9, "flops": flops, "ceiling_gbs": 3000, "ceiling_tflops": flops and 800}
+    rates = {
+        "bytes_moved": 1.5e9,
+        "flops": flops,
+        "ceiling_gbs": 2000,
+        "peak_gbs": 3000,
+        "ceiling_tflops": flops and 800,
+    }
     row = Measurement(**named, **rates, origin="run", params="{}", status="ok", unit="seconds", value=1e-3)
     assert format_measurements([row]).split("1,500.0")[1].split() == cells
+
+
+@pytest.mark.parametrize(
+    ("facts", "note", "sustained"),
+    [
+        ({}, "above the ceiling: a cache helps, or it does less than it declares", None),
+        ({"write_back_s": 4e-6, "sustained_s": 20e-6}, "ends with output in L2; sustained 2,700 GB/s (90%)", 2700),
+        ({"write_back_s": 4e-6, "sustained_s": 17e-6}, "ends with output in L2; above the ceiling: a cache", None),
+    ],
+)
+def test_no_share_passes_the_peak_unmarked_and_no_sustained_rate_passes_it(facts, note, sustained):
+    row = Measurement(unit="seconds", value=15e-6, bytes_moved=54e6, ceiling_gbs=2400, peak_gbs=3000, **facts)
+    assert note in format_measurements([row]).split("120%")[1]
+    shown = measurement_json(row)
+    assert (shown["share_of_ceiling"], shown["share_of_peak"]) == pytest.approx((1.5, 1.2))
+    assert (shown["sustained_gbs"], shown["ends_in_l2"]) == (sustained and pytest.approx(sustained), bool(facts))
 
 
 def test_plain_asv_runs_and_checks_a_kernel_suite(repository):

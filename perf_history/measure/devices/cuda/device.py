@@ -1,30 +1,25 @@
 """An NVIDIA card, timed by the profiler."""
 
 import contextlib
-import functools
-import time
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import Any
 
 import pynvml
 
 from perf_history.measure.devices.base import NO_OTHER_BACKENDS, Call, Device
 from perf_history.measure.devices.card import Card
 from perf_history.measure.devices.cuda import nvml
-from perf_history.measure.devices.cuda.trace import traced_seconds
 from perf_history.measure.devices.toolchain import compiler_version, package_version
-from perf_history.model.limits import DEVICE_METHOD_PREFIX
+from perf_history.measure.devices.trace import Activity
+from perf_history.model.methods import DEVICE_METHOD_PREFIX, SPAN
 
-if TYPE_CHECKING:
-    import torch
-
-# Five times the L2 cache of an H100.
-_FLUSH_BYTES = 256 << 20
-_WARMUP_CALLS = 3
+# `_sleep` counts the card's cycles. No card runs faster than this.
+_MOST_CYCLES_A_SECOND = 2.5e9
 
 
 class CudaDevice(Card):
     kind = "cuda"
-    method = DEVICE_METHOD_PREFIX + "cuda-profiler/cold-l2/1"
+    method = DEVICE_METHOD_PREFIX + "cuda-profiler/cold-l2/" + SPAN
 
     def __init__(self, name: str | None = None) -> None:
         """`name` is the card's index or UUID. Without one it is the first visible card, and hides no others."""
@@ -86,43 +81,26 @@ class CudaDevice(Card):
     def throttling(self) -> str | None:
         return nvml.throttling(nvml.handle_of(self._name))
 
-    def time_calls(self, call: Call, samples: int) -> list[float]:
-        import torch
+    def physical_peak_gbs(self) -> float | None:
+        return nvml.peak_bandwidth_gbs(nvml.handle_of(self._name))
 
-        for _ in range(_WARMUP_CALLS):
-            call()
-        self._warm_clocks(self._flush_l2)
+    def load_driver(self) -> None:
+        self._runtime.init()
 
-        def timed_calls() -> None:
-            for _ in range(samples):
-                self._flush_l2()
-                call()
-                # The next flush runs on its own stream, and must not overlap this call.
-                torch.cuda.synchronize()
+    def hold(self, seconds: float) -> None:
+        self._runtime._sleep(int(seconds * _MOST_CYCLES_A_SECOND))
 
-        seconds = traced_seconds(timed_calls, samples)
-        self._last_busy = time.monotonic()
-        return seconds
+    @contextlib.contextmanager
+    def profiling(self) -> Iterator[list[Activity]]:
+        from torch._C._autograd import DeviceType
+        from torch.autograd.profiler import profile
 
-    def _flush_l2(self) -> None:
-        import torch
-
-        # Reading leaves clean lines; after a write, the timed kernel would pay for evicting dirty ones.
-        with torch.cuda.stream(self._flush_stream):
-            self._flush_buffer.sum(dim=1)
-        self._flush_stream.synchronize()
-
-    @functools.cached_property
-    def _flush_stream(self) -> Any:
-        import torch
-
-        # High priority draws from another pool than the streams that a timed call is likely to make.
-        stream_type: Any = torch.cuda.Stream
-        return stream_type(priority=-1)
-
-    @functools.cached_property
-    def _flush_buffer(self) -> "torch.Tensor":
-        import torch
-
-        # Short rows are summed by one kernel, with no second pass or memset.
-        return torch.ones(_FLUSH_BYTES // 4 // 4096, 4096, dtype=torch.float32, device="cuda")
+        profile_type: Any = profile
+        activities: list[Activity] = []
+        with profile_type(use_device="cuda", use_cpu=False, use_kineto=True) as profiler:
+            yield activities
+        activities += (
+            Activity(event.start_ns(), event.end_ns(), event.name(), event.device_resource_id())
+            for event in profiler.kineto_results.events()
+            if event.device_type() == DeviceType.CUDA and not event.is_user_annotation()
+        )

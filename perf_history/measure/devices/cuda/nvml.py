@@ -41,6 +41,18 @@ def handle_of(name: str | None) -> Any:
     return pynvml.nvmlDeviceGetHandleByUUID(name)
 
 
+def peak_bandwidth_gbs(card: Any) -> float | None:
+    """The bus moves its width twice in each cycle. A partition has an unknown share of it."""
+    with contextlib.suppress(pynvml.NVMLError):
+        if pynvml.nvmlDeviceGetMigMode(card)[0]:
+            return None
+    try:
+        megahertz = pynvml.nvmlDeviceGetMaxClockInfo(card, pynvml.NVML_CLOCK_MEM)
+        return float(2 * megahertz * pynvml.nvmlDeviceGetMemoryBusWidth(card) / 8 / 1e3) or None
+    except pynvml.NVMLError:
+        return None
+
+
 def other_use(card: Any) -> str | None:
     """By utilisation, not by processes: a container sees others' under foreign ids or not at all, and many are idle."""
     deadline = time.monotonic() + _FADING_S

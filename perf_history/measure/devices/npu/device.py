@@ -2,22 +2,22 @@
 
 import ctypes
 import functools
+import math
 import os
 import re
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from contextlib import AbstractContextManager
+from typing import Any
 
-from perf_history.measure.devices.base import Call, Device, TimingError
+from perf_history.measure.devices.base import Device, TimingError
 from perf_history.measure.devices.card import Card
 from perf_history.measure.devices.npu import npu_smi, software
 from perf_history.measure.devices.npu.npu_smi import Chip, NpuSmiError
-from perf_history.measure.devices.npu.trace import traced_seconds
-from perf_history.model.limits import DEVICE_METHOD_PREFIX
+from perf_history.measure.devices.npu.trace import profiling
+from perf_history.measure.devices.trace import Activity
+from perf_history.model.methods import DEVICE_METHOD_PREFIX, SPAN
 from perf_history.system.errors import UserError
-
-if TYPE_CHECKING:
-    import torch
 
 VISIBLE_VARIABLE = "ASCEND_RT_VISIBLE_DEVICES"
 # Tells measuring processes that the command took torch_npu for the real one, and will store what they time.
@@ -25,9 +25,8 @@ _GENUINE_VARIABLE = "PERF_HISTORY_GENUINE_NPU"
 # Cards in the milder states, Warning and Alarm, still compute.
 _UNUSABLE_HEALTH = ("critical", "unknown")
 _BUSY_PERCENT = 5
-_WARMUP_CALLS = 3
-_FLUSH_BUFFER_IN_L2_SIZES = 4
-_LEAST_FLUSH_BYTES = 256 << 20
+# No Ascend card reads faster than this.
+_MOST_BYTES_A_SECOND = 4e12
 
 
 class NpuDevice(Card):
@@ -101,42 +100,31 @@ class NpuDevice(Card):
     def method(self) -> str:  # type: ignore[override]
         """Names the flush, which only a measuring process can try."""
         timer = "test-double" if self.is_stand_in() else "npu-profiler"
-        return f"{DEVICE_METHOD_PREFIX}{timer}/cold-l2={'driver' if self._driver_flush else 'read'}/1"
+        return f"{DEVICE_METHOD_PREFIX}{timer}/cold-l2={'driver' if self._driver_flush else 'read'}/{SPAN}"
 
-    def time_calls(self, call: Call, samples: int) -> list[float]:
+    def profiling(self) -> AbstractContextManager[list[Activity]]:
         if os.environ.get(_GENUINE_VARIABLE) and self.is_stand_in():
             raise TimingError("this commit's source_roots hold a mock of torch_npu, whose times would be invented")
+        return profiling()
 
-        def call_and_wait() -> None:
-            call()
-            self._runtime.synchronize()
+    def hold(self, seconds: float) -> None:
+        # torch_npu has no kernel that merely waits.
+        for _ in range(math.ceil(seconds * _MOST_BYTES_A_SECOND / self._flush_buffer.nbytes)):
+            self._read_buffer()
 
-        for _ in range(_WARMUP_CALLS):
-            call_and_wait()
-        # Allocates what the flush needs, which must not happen in the trace.
-        self._flush_l2()
-        self._warm_clocks(self._read_buffer)
-        return traced_seconds(self._flush_l2, call_and_wait, samples)
+    def flush_l2(self) -> None:
+        if self._driver_flush is None:
+            self._read_buffer()
+            return
+        self.synchronize()
+        if status := self._driver_flush(None):
+            raise TimingError(f"aclrtDeviceL2CacheFlush worked at first, and then failed with status {status}")
 
     def _copy(self, source: Any, target: Any) -> None:
         import torch
 
         # `copy_` may go to a DMA engine, which the profiler's kernel table leaves out.
         torch.abs(source, out=target)
-
-    def _flush_l2(self) -> None:
-        if self._driver_flush is None:
-            self._read_buffer()
-        elif status := self._driver_flush(None):
-            raise TimingError(f"aclrtDeviceL2CacheFlush worked at first, and then failed with status {status}")
-        # The driver's flush may show in no trace, and `traced_seconds` needs a kernel between the calls.
-        self._marker.neg_()
-        self._runtime.synchronize()
-
-    def _read_buffer(self) -> None:
-        # Reading leaves clean lines; after a write, the timed kernel would pay for evicting dirty ones.
-        self._flush_buffer.sum(dim=1)
-        self._runtime.synchronize()
 
     @functools.cached_property
     def _driver_flush(self) -> Callable[[None], int] | None:
@@ -148,19 +136,6 @@ class NpuDevice(Card):
             return None
         flush.argtypes, flush.restype = [ctypes.c_void_p], ctypes.c_int
         return None if flush(None) else flush
-
-    @functools.cached_property
-    def _flush_buffer(self) -> "torch.Tensor":
-        import torch
-
-        size = max(_LEAST_FLUSH_BYTES, _FLUSH_BUFFER_IN_L2_SIZES * self._runtime.get_device_properties().L2_cache_size)
-        return torch.ones(size // 4 // 4096, 4096, dtype=torch.float32, device=self.kind)
-
-    @functools.cached_property
-    def _marker(self) -> "torch.Tensor":
-        import torch
-
-        return torch.ones(8, dtype=torch.float32, device=self.kind)
 
     @functools.cached_property
     def _model(self) -> str:

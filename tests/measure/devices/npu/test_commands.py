@@ -28,7 +28,7 @@ def test_run(project, tmp_path):
     (tmp_path / THROWAWAY_MARK).touch()
     project.perf_history("run", "--rounds", "1", *ONE_CASE)
     (row,) = toy.stored(project).itertuples()
-    assert (row.machine, row.method) == ("Ascend950PR_9579 (test double)", "device:test-double/cold-l2=read/1")
+    assert (row.machine, row.method) == ("Ascend950PR_9579 (test double)", "device:test-double/cold-l2=read/span")
     assert row.value == pytest.approx(1.131e-6, rel=0.005)
     assert (row.peak_memory_bytes, row.ceiling_gbs) == (256 * 64 * 4, pytest.approx(1000, rel=0.005))
     assert json.loads(row.toolchain).items() >= {"driver": "25.7.rc1.6", "toolkit": "9.2.0"}.items()
@@ -41,6 +41,18 @@ def test_gate(project, host, tmp_path, monkeypatch):
     project.write(kernel_toy.library("return (x * 2).clone()"))
     (case,) = project.json("gate", "main", "--device", "npu", *ONE_CASE, exit_code=1)["cases"]
     assert (case["verdict"], case["ratio"]) == ("slower", pytest.approx(1.96, abs=0.01))
+
+
+def test_a_crash_in_the_trace_costs_its_own_case_alone(project, host, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", f"{DOUBLE.with_name('preload')}:{host.variables['PYTHONPATH']}")
+    (tmp_path / THROWAWAY_MARK).touch()
+    # Checked and launched without fault, the case of 128 rows dies only under the profiler.
+    dies = "import os, sys; len(x) == 128 and sys._getframe(3).f_code.co_name == 'add'"
+    project.write(kernel_toy.library(f"{dies} and os.abort(); return x * 2"))
+    cases = project.json("bench", exit_code=3)["cases"]
+    assert [case["status"] for case in cases] == ["ok", "failed", "ok"]
+    assert "was killed" in cases[1]["reason"]
+    assert (cases[2]["kernel_count"], cases[2]["value"]) == (1, pytest.approx(1.131e-6, rel=0.005))
 
 
 @pytest.mark.parametrize("command", [("run", "--machine", "a5"), ("gate", "main"), ("bisect", "main~1", "main")])

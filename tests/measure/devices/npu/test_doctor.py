@@ -12,7 +12,7 @@ def test_a_host_with_faults_of_several_kinds(repository, host):
     report = repository.perf_history("doctor", exit_code=2, env={"BISHENG_HOME": "/absent"}).stdout
     expected = {
         "driver 25.7.rc1.6, toolkit 9.2.0": "ok",
-        "GB/s by device:test-double/cold-l2=read/1": "ok",
+        "GB/s by device:test-double/cold-l2=read/span": "ok",
         "health Alarm": "warning",
         "80% busy": "warning",
         "test double or a mock": "error",

@@ -17,13 +17,13 @@ def test_the_timer(tmp_path, monkeypatch):
 
     for flush in ("driver", "read"):
         timed = read[flush]
-        assert timed["method"] == f"device:test-double/cold-l2={flush}/1"
+        assert timed["method"] == f"device:test-double/cold-l2={flush}/span"
         # 4 MB from memory; the second of two kernels finds them in L2.
         times = [timed[call] for call in ("one_kernel", "two_kernels", "like_the_flush")]
         assert times == pytest.approx([5, 7, 5], rel=0.005)
         assert timed["samples"] == 1
-        assert "launched no kernel" in timed["nothing"]
-        assert "does not launch the same kernels" in timed["varying"]
+        assert "launched nothing" in timed["nothing"]
+        assert timed["varying"] == pytest.approx(5, rel=0.005)
     assert "failed with status 207000" in read["flush_broke"]
     assert "wrote no kernel_details.csv" in read["export_failed"]
 

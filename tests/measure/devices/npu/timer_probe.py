@@ -28,7 +28,7 @@ def microseconds(device, call):
 
 
 def timings(device):
-    turns = itertools.cycle([1, 2])
+    turns = itertools.cycle([1, 1, 2])
     return {
         "one_kernel": microseconds(device, x.neg_),
         "two_kernels": microseconds(device, lambda: x.neg_().abs_()),
@@ -65,7 +65,7 @@ report["read"] = timings(without_driver)
 report["flush_broke"] = microseconds(with_driver, x.neg_)
 report["peak_memory"] = without_driver.peak_memory(lambda: (x + 1) * 2)
 report["host_cost"] = without_driver.host_cost(x.neg_)
-report["ceiling_gbs"] = without_driver.copy_ceiling_gbs()
+report["ceiling_gbs"] = without_driver.memory_ceilings().ceiling_gbs
 report["tflops"] = without_driver.matrix_tflops()
 report["double_on_the_card"] = str(x.double().dtype)
 report["oracles"] = oracles()

@@ -21,6 +21,7 @@ const BANDWIDTH = perSecond("bandwidth", "Bandwidth", "GB/s", "bytes_moved", 1e-
   name: "copy ceiling",
   column: "ceiling_gbs",
 });
+const PEAK = { name: "memory peak", column: "peak_gbs" };
 const COMPUTE = perSecond("compute", "Compute", "TFLOP/s", "flops", 1e-12, {
   name: "matrix rate",
   column: "ceiling_tflops",
@@ -39,6 +40,21 @@ const SHARE = {
 // The rate that comes nearer to its ceiling.
 function tighterLimit(series, index) {
   return series.number("limit", index) === 1 ? COMPUTE : BANDWIDTH;
+}
+
+// A copy stands in for the memory's peak on a machine that never recorded one.
+function ceilingOf(metric, series) {
+  return metric === BANDWIDTH && series.sheet.columns[PEAK.column] ? PEAK : metric.ceiling;
+}
+
+const ABOVE_CEILING = "A case passes its ceiling if a cache holds some of its data, or if it does less than it declares.";
+
+// What flatters a point's share, if anything does.
+function shareCaveat(series, index) {
+  const sustained = series.number("sustained_gbs", index);
+  if (series.number("ends_in_l2", index) === 1)
+    return `ends with output in L2${sustained > 0 ? `, sustained ${formatValue(sustained, "GB/s")}` : ""}`;
+  return SHARE.at(series, index) > 100 && "above the ceiling";
 }
 
 function valueMetric({ unit, higherIsBetter }) {

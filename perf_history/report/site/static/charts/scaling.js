@@ -56,7 +56,7 @@ function scalingCard(results, work, tracks, open) {
         }))
         .filter((point) => point.work > 0);
       const ceiling = points
-        .map(({ series, index }) => series.number(work.rate.ceiling.column, index))
+        .map(({ series, index }) => series.number(ceilingOf(work.rate, series).column, index))
         .findLast((value) => value > 0);
       return { track, points, ceiling, fit: fitLine(points), colour: number % MARKERS.length, dash: 0 };
     })
@@ -74,7 +74,8 @@ function scalingCard(results, work, tracks, open) {
     ),
   };
   const title = `Latency against ${work.name}`;
-  const note = machines.some(({ ceiling }) => ceiling) && aside(ceilingSwatch(), `at the ${work.rate.ceiling.name}`);
+  const ceilingName = ceilingOf(work.rate, points[0].series).name;
+  const note = machines.some(({ ceiling }) => ceiling) && aside(ceilingSwatch(), `at the ${ceilingName}`);
   return element(
     "div",
     { class: "card scaling", "data-work": work.name },
@@ -102,7 +103,8 @@ function fitReadout({ fit, ceiling, points }, work) {
     tile(
       work.rateName,
       formatValue(rate, work.rate.unit),
-      ceiling && `${formatValue((100 * rate) / ceiling, "%")} of the ${work.rate.ceiling.name}`,
+      ceiling && `${formatValue((100 * rate) / ceiling, "%")} of the ${ceilingOf(work.rate, points[0].series).name}`,
+      ceiling && rate > ceiling && [" ", element("span", { title: ABOVE_CEILING }, pill("doubt", "above the ceiling"))],
       best < NEAR_THE_RATE * rate && [" ", pill("doubt", "no case comes near it")],
     ),
     tile(

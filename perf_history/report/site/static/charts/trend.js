@@ -78,11 +78,13 @@ class Trend {
 
   // One for each machine, from the newest run at each commit.
   #ceilings() {
-    const { name, column, level } = this.metric.ceiling;
+    const { level } = this.metric.ceiling;
+    const name = [...new Set(this.lines.map((line) => ceilingOf(this.metric, line.series).name))].join(" or ");
+    this.ceilingName = name;
     const ceilings = [...groupedBy(this.lines, (line) => line.series.sheet).values()]
       .map((lines) => {
         const points = lines.flatMap(({ series, kept }) =>
-          kept.map((index) => [series.positions[index], level ?? series.column(column)[index]]),
+          kept.map((index) => [series.positions[index], level ?? series.number(ceilingOf(this.metric, series).column, index)]),
         );
         const known = points.filter(([, value]) => value > 0).sort(([first], [second]) => first - second);
         return onePerStrip(known, ([position]) => this.axis.strip(position, this.strips));
@@ -93,6 +95,8 @@ class Trend {
     const inSight = ceilings.filter((_, index) => this.most >= CEILING_IN_SIGHT * newest[index]);
     const levels = [...new Set(newest.map((value) => formatValue(value, this.metric.unit)))].join(", ");
     this.ceilingNote = inSight.length ? [ceilingSwatch(), `${name} ${levels}`] : `↑ ${name} ${levels}, off the chart`;
+    if (this.most > Math.max(...newest))
+      this.ceilingNote = [this.ceilingNote, element("span", { title: ABOVE_CEILING }, ", which some points pass")];
     [this.least, this.most] = extent([this.least, this.most, ...inSight.flat().map(([, value]) => value)]);
     return inSight;
   }
@@ -237,7 +241,7 @@ class Trend {
     const [from, to] = this.axis.range.map((place) => this.axis.coordinate(place));
     const levels = [points[0], ...points, points.at(-1)].map(([, value]) => this.y(value));
     const x = [from, ...points.map(([position]) => this.axis.x(position)), to];
-    return { name: this.metric.ceiling.name, mode: "lines", x, y: levels, line: ceilingLine(this.colours.text) };
+    return { name: this.ceilingName, mode: "lines", x, y: levels, line: ceilingLine(this.colours.text) };
   }
 
   markChosen(node) {

@@ -29,11 +29,12 @@ function casesSection(state, results) {
   const columns = [...metrics.values()].map((metric) => {
     const sortBy = ({ series, index }) => metric.at(series, index);
     const scale = scaleFor(metric.unit, results.map(sortBy));
-    const limit = (result) =>
+    const limit = ({ series, index }) =>
       metric.key === "share" &&
-      metrics.has("compute") &&
-      sortBy(result) > 0 &&
-      aside(tighterLimit(result.series, result.index).ceiling.name);
+      sortBy({ series, index }) > 0 &&
+      [metrics.has("compute") && ceilingOf(tighterLimit(series, index), series).name, shareCaveat(series, index)]
+        .filter(Boolean)
+        .map((note) => aside(note));
     return {
       key: metric.key,
       title: metric.title,

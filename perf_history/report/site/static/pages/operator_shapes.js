@@ -87,10 +87,10 @@ function shapesHeatMap(state, results) {
     maps,
     chosen === "share" &&
       results.some(({ series, index }) => tighterLimit(series, index) === COMPUTE) &&
-      hint("† Of the matrix rate, which is the tighter limit there. The others are of the copy ceiling."),
+      hint("† Of the matrix rate, which is the tighter limit there. The others are of the bandwidth's."),
     chosen === "share" &&
-      results.some(({ series, index }) => SHARE.at(series, index) > 100) &&
-      hint("A case can pass the copy ceiling if it mostly reads, or ends with its writes still in the cache."),
+      results.some(({ series, index }) => shareCaveat(series, index)) &&
+      hint(`* It ends with much of its output in L2, or passes its ceiling. ${ABOVE_CEILING}`),
   );
 }
 
@@ -112,7 +112,8 @@ function metricLook(metric, results) {
   const look = (result) => {
     const isMatrix = metric.key === "share" && tighterLimit(result.series, result.index) === COMPUTE;
     const text = formatNumber(valueOf(result) / scale.factor, metric.key === "share" ? 3 : 4);
-    return { text: isMatrix ? `${text}†` : text, heat: heatOf(valueOf(result)), tone: "level" };
+    const isFlattered = metric.key === "share" && shareCaveat(result.series, result.index);
+    return { text: text + (isMatrix ? "†" : "") + (isFlattered ? "*" : ""), heat: heatOf(valueOf(result)), tone: "level" };
   };
   return { unit: scale.name, look };
 }

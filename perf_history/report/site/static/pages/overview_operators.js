@@ -69,13 +69,14 @@ function operatorColumns(sheets, showsMachine) {
   };
   const figure = (sheet, ratio) =>
     changeFigure(ratio, sheet, worsening(ratio, sheet.higherIsBetter) > 0 ? sheet.attention : sheet.gains);
-  const ceiling = ({ ceiling: [share, limit, label] }) =>
+  const ceiling = ({ ceiling: [share, limit, label], hasPeak }) =>
     element(
       "span",
       { title: `At the largest case: ${label}` },
       meter(100 * share),
       element("span", {}, formatValue(100 * share, "%")),
-      aside(limit === "matrix" ? "of the matrix rate" : "of the copy ceiling"),
+      aside(limit === "matrix" ? "of the matrix rate" : `of the ${(hasPeak ? PEAK : BANDWIDTH.ceiling).name}`),
+      share > 1 && element("span", { title: ABOVE_CEILING }, aside("above the ceiling")),
     );
   return [
     { key: "name", title: "Operator", cell: name, sortBy: (sheet) => operatorName(sheet.benchmark) },
@@ -127,8 +128,10 @@ function* operatorRows(sheets) {
     "worst_recent_ratio",
     "alerts",
     "failing",
+    "share_of_peak",
   ];
-  for (const { track, benchmark, cases, latest, unit, ceiling, change, worst, attention, failing } of sheets) {
+  for (const sheet of sheets) {
+    const { track, benchmark, cases, latest, unit, copyCeiling, change, worst, attention, failing } = sheet;
     yield [
       track.machine,
       track.env,
@@ -136,12 +139,13 @@ function* operatorRows(sheets) {
       cases,
       latest,
       unit,
-      ceiling?.[0],
-      ceiling?.[1],
+      copyCeiling?.[0],
+      copyCeiling?.[1],
       change,
       worst,
       attention,
       failing,
+      sheet.hasPeak && sheet.ceiling?.[1] === "copy" ? sheet.ceiling[0] : undefined,
     ];
   }
 }

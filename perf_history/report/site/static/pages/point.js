@@ -103,11 +103,12 @@ function pointFacts({ metrics }, series, index, previous) {
   const ratio = ratioOf(series.values[index], series.values[previous]);
   const measured = [...metrics.values()].map((metric) => {
     const value = metric.at(series, index);
-    const ceiling = metric.ceiling?.column && series.number(metric.ceiling.column, index);
+    const { name, column } = ceilingOf(metric, series) ?? {};
+    const ceiling = column && series.number(column, index);
     const note =
       metric.key === "share"
-        ? `of the ${tighterLimit(series, index).ceiling.name}`
-        : ceiling > 0 && `${metric.ceiling.name} ${formatValue(ceiling, metric.unit)}`;
+        ? joined([`of the ${ceilingOf(tighterLimit(series, index), series).name}`, shareCaveat(series, index)])
+        : ceiling > 0 && `${name} ${formatValue(ceiling, metric.unit)}`;
     return [metric.title, Number.isFinite(value) && [formatValue(value, metric.unit), note && aside(note)]];
   });
   const band = series.bands.find(
@@ -135,6 +136,11 @@ function pointFacts({ metrics }, series, index, previous) {
         ],
       ],
       ["Usual noise", band && `${formatNumber(band[2] / scale.factor)} to ${formatValue(band[3], unit, scale)}`],
+      [
+        "Kernels",
+        series.number("kernel_count", index) > 1 &&
+          `${series.number("kernel_count", index)} take ${formatValue(series.number("kernel_time_s", index), unit, scale)}`,
+      ],
       ...measured.slice(1),
     ]),
     factList("Setup", setupFacts(series, index, previous)),

@@ -39,7 +39,7 @@ def launch(name, tensors):
         _in_l2.clear()
     duration *= _noise.uniform(0.999, 1.001)
     kernels.append((name, _clock_us, duration))
-    _clock_us += duration + 5
+    _clock_us += duration
 
 
 def allocate(size):

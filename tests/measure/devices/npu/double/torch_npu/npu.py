@@ -37,6 +37,10 @@ def empty_cache():
     pass
 
 
+def mem_get_info(device=None):
+    return (128 << 30) - _chip.memory["current"], 128 << 30
+
+
 def memory_stats(device=None):
     return {f"requested_bytes.all.{name}": size for name, size in _chip.memory.items()}
 

@@ -4,6 +4,7 @@ import csv
 import enum
 import os
 import subprocess
+from decimal import Decimal
 from pathlib import Path
 
 from . import _chip
@@ -38,7 +39,7 @@ def tensorboard_trace_handler(dir_name=None, worker_name=None, analyse_flag=True
 
 def _row(kernel):
     name, start, duration = kernel
-    return [0, name, "N/A", "N/A", f"{_EPOCH_US + int(start)}.125\t", f"{duration:.3f}", 0, 0]
+    return [0, name, "N/A", "N/A", f"{_EPOCH_US + round(Decimal(start), 3)}\t", f"{duration:.3f}", 0, 0]
 
 
 class profile:

@@ -1,0 +1,123 @@
+"""Builds, checks and times one case of a kernel suite, inside a measuring process."""
+
+import contextlib
+import copy
+import hashlib
+import json
+import random
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from asv_runner.benchmarks.mark import SkipNotImplemented
+
+from perf_history.measure.devices import open_device
+from perf_history.measure.devices.base import WARMUP_CALLS
+from perf_history.measure.devices.recording import Recording
+from perf_history.measure.suites.case import Case
+from perf_history.measure.suites.checking import OutputCheck
+from perf_history.model.measurement import Measurement, overlaid
+from perf_history.model.metrics import METRICS
+
+if TYPE_CHECKING:
+    from perf_history.measure.suites.kernel import KernelSuite
+
+DEFAULT_SAMPLES = 20
+
+
+@dataclass(frozen=True)
+class KernelCase:
+    suite: "KernelSuite"
+    values: Sequence[Any]
+
+    def compile(self) -> Measurement:
+        with _skipping():
+            self._build().call()
+        return Measurement()
+
+    def check(self, right_digest: str | None) -> Measurement:
+        """Makes as many calls as a round times. Other processes may be using the device."""
+        with _skipping():
+            case, check, facts = self._checked(right_digest)
+            self._repeat(case)
+            check.finish(self._build_apart, has_all_memory=False)
+        return facts
+
+    def measure(self, *, checks: bool, times: bool = True, right_digest: str | None = None) -> Measurement:
+        """A trace times a case apart from this: a profiler slows the host's launches, and would record the oracle."""
+        device = open_device()
+        with _skipping():
+            case, check, facts = self._checked(right_digest) if checks else (self._build(), None, Measurement())
+            if times:
+                conditions = json.dumps(device.conditions(), sort_keys=True) if checks else None
+                (timed,) = device.time_each([case.call], self.suite.samples_per_round)
+                facts = overlaid(facts, Measurement(conditions=conditions), timed)
+            elif check:
+                self._repeat(case)
+            metrics = {**facts.metrics, **_read_metrics(case, noisy=True)}
+            if check:
+                check.finish(self._build_apart)
+        return replace(facts, calls_per_sample=1, metrics=metrics)
+
+    def record(self, recording: Recording, key: Hashable, *, brief: bool, held: bool, copies: int) -> None:
+        samples = self.suite.samples_per_round
+        with _skipping():
+            calls = [(self._build_apart if seed else self._build)(seed).call for seed in range(copies)]
+            # The list keeps each copy's output, so that the next is written elsewhere.
+            call = calls[0] if copies == 1 else lambda: [one() for one in calls]
+            recording.add(key, call, None if brief and samples == DEFAULT_SAMPLES else samples, held=held)
+
+    def _checked(self, right_digest: str | None) -> tuple[Case, OutputCheck, Measurement]:
+        check = OutputCheck(case := self._build(), right_digest)
+        if right_digest not in (None, check.facts.digest):
+            # The oracle must see a case that was never called.
+            del case, check
+            return self._checked(None)
+        with self.suite.capture_kernel_sources() as sources:
+            case.call()
+        source = "\n".join(dict.fromkeys(sources)) or None
+        facts = Measurement(
+            check=check.facts,
+            bytes_moved=case.bytes_moved and float(case.bytes_moved),
+            flops=case.flops and float(case.flops),
+            kernel_source=source,
+            kernel_hash=source and hashlib.sha256(source.encode()).hexdigest()[:16],
+            metrics=_read_metrics(case, noisy=False),
+        )
+        return case, check, facts
+
+    def _repeat(self, case: Case) -> None:
+        for _ in range(WARMUP_CALLS + self.suite.samples_per_round):
+            case.call()
+
+    def _build(self, seed: int = 0) -> Case:
+        """Both sides of a comparison get the same inputs."""
+        import numpy as np
+        import torch
+
+        # `torch.manual_seed` takes longer than most cases do, since it notes a stack trace for each absent device.
+        seeders: list[Any] = [random.seed, np.random.seed, torch.default_generator.manual_seed]
+        for kind in {"cuda", self.suite.device} - {"cpu"}:
+            seeders.append(getattr(torch, kind).manual_seed_all)
+        for seed_with in seeders:
+            seed_with(seed)
+        return self.suite.case(**self.suite.named(self.values))
+
+    def _build_apart(self, seed: int) -> Case:
+        """On a copy of the suite, since `case` may keep its tensors in attributes."""
+        return replace(self, suite=copy.copy(self.suite))._build(seed)
+
+
+@contextlib.contextmanager
+def _skipping() -> Iterator[None]:
+    try:
+        yield
+    except NotImplementedError as error:
+        raise SkipNotImplemented(str(error)) from error
+
+
+def _read_metrics(case: Case, *, noisy: bool) -> dict[str, float]:
+    probes = {
+        metric.column: getattr(open_device(), metric.name, None) for metric in METRICS if metric.is_noisy == noisy
+    }
+    return {column: value for column, probe in probes.items() if probe and (value := probe(case.call)) is not None}
