@@ -5,7 +5,6 @@ It happens on reading, so the baseline may be imported before the suite is first
 
 from collections.abc import Mapping
 
-import numpy as np
 import pandas as pd
 
 from perf_history.formats.jsonl import jsonl_case
@@ -26,10 +25,10 @@ def joined(rows: pd.DataFrame, declared: Mapping[CaseId, CaseId]) -> pd.DataFram
     if not is_foreign.any():
         return rows
     codes, cases = pd.MultiIndex.from_frame(rows.loc[is_foreign, list(CaseId._fields)]).factorize()
-    renamed = np.array([declared.get(jsonl_case(*case, None), case) for case in cases], dtype=object)[codes]
+    renamed = [declared.get(jsonl_case(name, params, None), (name, params)) for name, params in cases]
     columns = {}
     for index, name in enumerate(CaseId._fields):
         column = rows[name].astype(object)
-        column[is_foreign] = renamed[:, index]
+        column[is_foreign] = pd.Index([case[index] for case in renamed])[codes].to_numpy()
         columns[name] = column.astype("category" if isinstance(rows[name].dtype, pd.CategoricalDtype) else str)
     return rows.assign(**columns)

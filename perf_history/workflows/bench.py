@@ -36,8 +36,8 @@ def bench(project: Workspace, context: MeasureContext, request: BenchRequest) ->
     if list_only and (request.save or request.baseline):
         raise UserError("--list times nothing, so there is nothing to save or to judge.")
     # Before minutes of measuring, not after.
-    base = request.baseline and baseline_side(request.baseline, context.machine)
-    saved = request.save and Baseline(request.save)
+    base = baseline_side(request.baseline, context.machine) if request.baseline else None
+    saved = Baseline(request.save) if request.save else None
     rounds = request.options.rounds or (project.settings.rounds if base or saved else 1)
 
     with nullcontext(context) if list_only else context.holding_card() as context, context.session(None) as session:
