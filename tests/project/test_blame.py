@@ -102,13 +102,34 @@ def test_an_acceptance_in_a_pull_requests_text_follows_its_patch(repository, mer
     assert history.add([1.0] * 3 + [slowdown] * 3).summary() == [(3, "slower", state)]
 
 
-def accept_in_text(history, change):
-    """The last commit, as a gate on the nightly machine does it."""
+def accept_in_text(history, change, text="Perf-Accept: Gate -- intended", ends=None):
+    """By default the last commit, as a gate on the nightly machine does it."""
     verdict = CaseVerdict(
         case=CaseId(BENCHMARK, "{}"), verdict="accepted", reason="", unit="", base_value=1, head_value=1, change=change
     )
-    base, head = map(history.project.repository().resolve, history.commits[-2:])
-    remember_acceptances(history.project, ("H100", "host"), base, head, "Perf-Accept: Gate -- intended", [verdict])
+    base, head = map(history.project.repository().resolve, ends or history.commits[-2:])
+    remember_acceptances(history.project, ("H100", "host"), base, head, text, [verdict])
+
+
+@pytest.mark.parametrize(
+    ("texts", "picked", "state"),
+    [("+", 2, "accepted"), ("+", 1, "open"), ("+-", 2, "open"), ("+-+", 2, "accepted")],
+    ids=["rebased", "one commit of two", "withdrawn", "given again"],
+)
+def test_an_acceptance_needs_the_whole_change_and_its_newest_text(repository, texts, picked, state):
+    history = MadeUpHistory(repository.root, [])
+    history.commits += [repository.commit("Start", {".gitignore": ".perf-history/", "a.py": name}) for name in "123"]
+    repository.git("checkout", "-qb", "change")
+    own = [repository.commit(name, {name: name}) for name in ("b.py", "c.py")]
+    for sign in texts:
+        text = "Perf-Accept: Gate -- intended" if sign == "+" else "Nothing is slower now."
+        accept_in_text(history, Judgement("slower", 1.5, None, None, 4), text, ("main", "change"))
+    repository.git("checkout", "-q", "main")
+    for commit in own[:picked]:
+        repository.git("cherry-pick", "--no-commit", commit)
+        history.commits.append(repository.commit("Land"))
+    history.commits += map(repository.commit, "AB")
+    assert history.add([1.0] * 3 + [1.5] * (picked + 2)).summary() == [(3, "slower", state)]
 
 
 def test_the_same_edit_in_another_place_is_not_accepted_too(repository):

@@ -146,6 +146,40 @@ def test_a_build_setting_that_has_rotted_on_the_base_is_taken_from_the_change(re
     assert "does not build or import with its own build_command" in " ".join(result.notes)
 
 
+LAZY = """
+    import os
+    def latency(op, size):
+        if op == "mul" and not os.path.exists(__path__[0] + "/_generated.py"): raise RuntimeError("run make first")
+        if (op, size) == ("add", 2): return {}
+        return 1e-4
+"""
+
+
+@pytest.mark.parametrize(
+    ("edit", "mul"),
+    [
+        ({"toy/_generated.py": ""}, "uncompared"),
+        (toy.config({"build_command": ["touch toy/_generated.py"]}, source_roots=["."]), "same"),
+    ],
+    ids=["built by hand", "a new build setting"],
+)
+def test_a_base_that_lacks_a_lazy_build_is_not_taken_for_mended(repository, edit, mul):
+    start(repository, {"toy/__init__.py": LAZY.format("1 / 0")}, toy.SUITE)
+    repository.write({"toy/__init__.py": LAZY.format(1), **edit})
+    result = gate(repository, select="op=add or size=1", budget=0)
+    assert verdicts(result) == {("add", 1): "same", ("add", 2): "new", ("mul", 1): mul}
+
+
+def test_a_change_may_rename_what_a_benchmark_calls_but_not_shrink_it_too(repository):
+    suite = SUITE + "\ndef track_mul(): return toy.latency('mul', 8)"
+    start(repository, suite=suite)
+    code = toy.library(mul=200)["toy/__init__.py"].replace("latency", "cost")
+    repository.commit(
+        "Rename", {"toy/__init__.py": code, "benchmarks/ops.py": suite.replace("latency", "cost").replace("8", "4")}
+    )
+    assert verdicts(gate(repository, budget=0)) == {ADD: "same", "ops.track_mul": "uncompared"}
+
+
 def test_a_generated_version_file_and_git_lfs_need_no_setting(repository, tmp_path, monkeypatch):
     if not shutil.which("git-lfs"):
         pytest.skip("git-lfs is not installed")

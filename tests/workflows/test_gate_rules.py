@@ -4,7 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from perf_history.analysis.verdicts.cases import apply_acceptances, held_to_base, verdict_without_ratio
+from perf_history.analysis.verdicts.cases import (
+    after_second_opinion,
+    apply_acceptances,
+    held_to_base,
+    verdict_without_ratio,
+)
 from perf_history.analysis.verdicts.ratio import Judgement
 from perf_history.model.acceptance import parse_acceptances
 from perf_history.model.case import CaseId
@@ -52,6 +57,18 @@ def test_the_limits_are_the_bases_or_else_the_defaults(repository, before, edit,
     assert ("no limit looser than its default" in " ".join(change.notes)) == (threshold == 0.05)
 
 
+@pytest.mark.parametrize("name", [CONFIG, "perf.json"])
+@pytest.mark.parametrize("flaw", ['"perf_history": {"treshold": 1}}', '"project": '], ids=["a typo", "cut off"])
+def test_an_unreadable_configuration_still_names_the_bases_suite(repository, name, flaw):
+    text = '{// "benchmark_dir": "old",\n"benchmark_dir": "perf", "matrix": {"env": {"N": ["9"]}}, ' + flaw
+    start(repository, {name: text, "perf/__init__.py": ""})
+    moved = {"perf/__init__.py": None, "moved/__init__.py": "", name: None}
+    repository.commit("Move", {**moved, CONFIG: {**LOOSE, "benchmark_dir": "moved"}})
+    change = change_of(repository)
+    assert (change.base_settings.benchmark_dir.name, change.alters_suite) == ("perf", True)
+    assert change.alters_matrix == ("treshold" in flaw)
+
+
 def test_a_new_suite_beside_another_has_its_own_limits(repository):
     start(repository)
     repository.commit("Add", {f"more/{CONFIG}": LOOSE, "more/benchmarks/__init__.py": ""})
@@ -96,9 +113,40 @@ def report(cases, **more):
     return ComparisonResult(base="a", head="b", machine="m", threshold=0.05, cases=cases, command="", **more)
 
 
-@pytest.mark.parametrize("reason", ["OSError: libtoy.so: cannot open", "FileNotFoundError: [Errno 2]", "ImportError"])
-def test_a_base_that_lacks_a_file_is_uncompared(reason):
-    assert verdict_without_ratio(CASE, failing(reason), RUNS).verdict == "uncompared"
+@pytest.mark.parametrize(
+    ("reason", "verdict"),
+    [
+        ("OSError: libtoy.so: cannot open", "uncompared"),
+        ("FileNotFoundError: [Errno 2]", "uncompared"),
+        ("ImportError", "uncompared"),
+        ("RuntimeError: Error building extension 'toy' (ops.py:3)", "uncompared"),
+        ("subprocess.CalledProcessError: Command 'make' returned 2", "uncompared"),
+        ("RuntimeError: the shapes differ (build.py:3)", "new"),
+    ],
+)
+def test_a_base_that_lacks_a_file_or_cannot_build_it_is_uncompared(reason, verdict):
+    assert verdict_without_ratio(CASE, failing(reason), RUNS).verdict == verdict
+
+
+def test_a_base_that_fails_in_the_second_opinion_clears_no_slowdown():
+    assert (
+        after_second_opinion(compared("slower"), verdict_without_ratio(CASE, failing("no"), RUNS)).verdict == "slower"
+    )
+
+
+@pytest.mark.parametrize(
+    ("own", "rewritten"),
+    [
+        (compared("same"), [CASE]),
+        (replace(compared("same"), base_value=0.1), []),
+        (verdict_without_ratio(CASE, failing("KeyError"), RUNS), []),
+    ],
+    ids=["rewritten", "a smaller workload on the base", "each side runs only in its own way"],
+)
+def test_another_workload_that_cannot_be_held_to_the_bases_fails_until_accepted(own, rewritten):
+    (held,) = held_to_base([own], [verdict_without_ratio(CASE, RUNS, failing("AttributeError"))], "it", rewritten)
+    assert (report([held]).exit_code, held.can_be_intended) == (3, True)
+    assert "Alter the workload in a change of its own" in report([held]).to_dict()["conclusion"]
 
 
 def test_a_case_that_the_base_skips_is_no_addition():

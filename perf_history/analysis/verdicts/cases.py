@@ -28,10 +28,15 @@ _LOAD_ERRORS = [
 ]
 # The reasons of a case whose code did not build or import. They say nothing about the case itself.
 _NOT_LOADED = re.compile(
-    rf"the build failed|(importing|reading) .* failed|(setup_cache failed: )?({'|'.join(_LOAD_ERRORS)}|LeakError)"
+    rf"(importing|reading) .* failed|(setup_cache failed: )?({'|'.join(_LOAD_ERRORS)}|LeakError)"
+    # A build on the first call has no exception of its own. The file's name at the end is no part of the message.
+    r"|.*(CalledProcessError|(?i:buil[dt]|compil)(?!\w*\.py:))",
+    re.DOTALL,
 )
 # The reasons of a case that ran out of time or memory, which a mere change of signature does not cause.
 _EXHAUSTED = re.compile(r"timed out after|MemoryError|out of memory|its process ")
+# The base's values under two suites or matrices are not paired, so only a wide gap shows another workload.
+_OTHER_WORKLOAD = 2
 
 
 @dataclass(frozen=True)
@@ -169,9 +174,9 @@ def verdict_with_ratio(
 
 
 def after_second_opinion(first: CaseVerdict, second: CaseVerdict) -> CaseVerdict:
-    """A slowdown stands if it shows again, if only as an interval on the worse side."""
+    """A slowdown stands if it shows again, if only as an interval on the worse side, or if the base fails now."""
     is_probable = second.verdict == "undecided" and second.change and second.change.is_probably_worse
-    if is_probable or second.verdict == "slower":
+    if is_probable or second.verdict in ("slower", "new"):
         return first
     return replace(second, reason=f"{second.reason}; it read slower before both sides were imported anew")
 
@@ -183,25 +188,35 @@ def apply_acceptances(verdict: CaseVerdict, acceptances: Iterable[Acceptance]) -
     return verdict
 
 
-def held_to_base(verdicts: Iterable[CaseVerdict], by_base: Iterable[CaseVerdict], way: str) -> list[CaseVerdict]:
-    """`by_base` was measured as before the change, with what `way` names. The worse verdict of a case counts."""
+def held_to_base(
+    verdicts: Iterable[CaseVerdict], by_base: Iterable[CaseVerdict], way: str, rewritten: Container[CaseId] = ()
+) -> list[CaseVerdict]:
+    """`by_base` was measured as before the change, with what `way` names. The worse verdict of a case counts.
+
+    The change edits more than names in the benchmarks of the `rewritten` cases.
+    """
     held = {one.case: one for one in verdicts}
     for other in by_base:
         own = held.get(other.case)
         if own is None or own.verdict == "skipped":
             held[other.case] = other
         elif own.is_passing:
-            held[other.case] = _worse(own, other, way)
+            held[other.case] = _worse(own, other, way, other.case in rewritten)
     return list(held.values())
 
 
-def _worse(verdict: CaseVerdict, by_base: CaseVerdict, way: str) -> CaseVerdict:
+def _worse(verdict: CaseVerdict, by_base: CaseVerdict, way: str, is_rewritten: bool) -> CaseVerdict:
     reason = f"with {way}, {by_base.reason}"
     is_exhausted = by_base.verdict == "failed" and by_base.base_value is not None and _EXHAUSTED.search(by_base.reason)
     if by_base.verdict in ("slower", "wrong") or is_exhausted:
         return replace(by_base, reason=reason, fails_only_for_base=by_base.verdict != "slower")
+    if by_base.change is None and by_base.base_value is not None:
+        small, large = sorted(abs(one.base_value or 0) for one in (verdict, by_base))
+        if is_rewritten or verdict.change is None or large > _OTHER_WORKLOAD * small:
+            reason = f"the workload may differ, and it does not run {reason}"
+            return replace(verdict, verdict="uncompared", reason=reason, is_unconfirmed=True)
     if verdict.change is None:
-        return verdict
+        return replace(by_base, reason=reason) if by_base.change else verdict
     if by_base.change is None:
         return replace(verdict, reason=f"{verdict.reason}; not compared {reason}", is_unconfirmed=True)
     if by_base.verdict == "undecided" and not verdict.may_be_slower:

@@ -1,18 +1,17 @@
 """`gate`: measures a change against its merge base."""
 
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from perf_history.analysis.verdicts.cases import CaseVerdict, apply_acceptances, held_to_base
+from perf_history.analysis.verdicts.cases import CaseVerdict, apply_acceptances
 from perf_history.analysis.verdicts.comparison import INCOMPLETE
 from perf_history.measure.context import MeasureContext
 from perf_history.measure.results import results_of
 from perf_history.measure.suites.catalog import Catalog
 from perf_history.model.acceptance import TRAILER, Acceptance, gather_acceptances
-from perf_history.model.case import CaseId
 from perf_history.model.selection import Selection
 from perf_history.project.gate_acceptances import remember_acceptances
 from perf_history.project.workspace import Workspace
@@ -20,10 +19,11 @@ from perf_history.results.comparison import ComparisonResult
 from perf_history.settings import Options
 from perf_history.system.errors import UserError
 from perf_history.system.progress import Progress
-from perf_history.system.text import as_arguments, count
+from perf_history.system.text import as_arguments
 from perf_history.workflows.gate.change import GatedChange
-from perf_history.workflows.gate.sides import Pairing, Sides
-from perf_history.workflows.paired_rounds import disturbance_notes, with_second_opinion
+from perf_history.workflows.gate.sides import Pairing
+from perf_history.workflows.gate.trial import Trial
+from perf_history.workflows.paired_rounds import disturbance_notes
 
 WORKING_TREE = "working tree"
 
@@ -52,41 +52,11 @@ def gate(project: Workspace, context: MeasureContext, request: GateRequest) -> C
     context.progress(Progress(f"{head.short if head else WORKING_TREE} against {base.short} on {context.machine}"))
 
     with context.holding_card() as context, ExitStack() as stack:
-
-        def judge(first: Pairing, afresh: Callable[[], Pairing], cases: list[CaseId]) -> list[CaseVerdict]:
-            excused = {case for case in cases if any(case in one.selection for one in acceptances)}
-            verdicts = first.rounds.judge(cases, excused)
-            return with_second_opinion(verdicts, context, lambda again: afresh().rounds.judge(again, excused))
-
-        def measure(sides: Sides) -> tuple[Pairing, list[CaseVerdict]]:
-            pairing = sides.with_heads_suite()
-            cases = pairing.head.catalog.choose(request.selection, pairing.base_catalog.cases)
-            verdicts = judge(pairing, sides.with_heads_suite, cases)
-            passed = [one.case for one in verdicts if one.is_passing and one.case in pairing.base_catalog.cases]
-            if change.alters_suite and passed:
-                context.progress(Progress(f"Measuring {count(len(passed), 'case')} with the base's own benchmarks too"))
-                by_base = judge(sides.with_bases_suite(), sides.with_bases_suite, passed)
-                verdicts = held_to_base(verdicts, by_base, "the base's own benchmark")
-            return pairing, verdicts
-
-        sides = stack.enter_context(Sides(context, change, rules))
-        pairing, verdicts = measure(sides)
-        if change.alters_matrix and (pairing.head.catalog.problems or any(map(_does_not_run_on_head, verdicts))):
-            stack.close()
-            context.progress(Progress("Measuring both sides with the change's matrix too"))
-            sides = stack.enter_context(
-                Sides(context, change, replace(rules, env_matrix=change.head_settings.env_matrix))
-            )
-            sides.notes.append(
-                "Some cases do not run with the base's matrix, so both sides also ran with the change's."
-            )
-            by_base = verdicts
-            pairing, verdicts = measure(sides)
-            verdicts = held_to_base(verdicts, by_base, "the base's matrix")
+        pairing, verdicts, notes = Trial(context, change, rules, request.selection, acceptances).carry_out(stack)
         before, after = pairing.base_catalog, pairing.head.catalog
         reported = {after.problem_of(one.case) for one in verdicts}
         problems = [problem for problem in after.problems.values() if problem not in reported]
-        notes = [*change.notes, *sides.notes, *(change.suite_notes(before, after) if change.suite_edits else ())]
+        notes = [*change.notes, *notes, *(change.suite_notes(before, after) if change.suite_edits else ())]
         if change.is_past and not (change.suite_edits or change.runs_bases_suite):
             verdicts = [_unless_the_suite_has_moved_on(one, before, after) for one in verdicts]
             notes, problems = [*notes, *problems], []
@@ -94,7 +64,9 @@ def gate(project: Workspace, context: MeasureContext, request: GateRequest) -> C
         if change.may_be_stored:
             notes += _store(project, context, change, pairing, verdicts)
 
-    remember_acceptances(project, (context.machine, context.env), base, change.tip, request.pull_request_text, verdicts)
+    if request.accept_from:
+        track = context.machine, context.env
+        remember_acceptances(project, track, base, change.tip, request.pull_request_text, verdicts)
     if head == base:
         notes.append("The head is the merge base itself, so this compared a commit with itself.")
     notes += [f"On the base, {problem}" for problem in before.problems.values()]
@@ -111,10 +83,6 @@ def gate(project: Workspace, context: MeasureContext, request: GateRequest) -> C
         problems=problems,
         kernel_sources=pairing.rounds.kernel_sources(),
     )
-
-
-def _does_not_run_on_head(verdict: CaseVerdict) -> bool:
-    return verdict.verdict in ("failed", "missing")
 
 
 def _unless_the_suite_has_moved_on(verdict: CaseVerdict, before: Catalog, after: Catalog) -> CaseVerdict:
@@ -135,6 +103,7 @@ def _store(
     if not any(one.change for one in verdicts) or not project.can_store():
         return
     unmeasured = {one.case for one in verdicts if one.base_value is None}
+    unmeasured |= {case for case, one in pairing.base.measurements.items() if one.status != "ok"}
     try:
         for commit, session, left_out in ((change.base, pairing.base, unmeasured), (change.head, pairing.head, set())):
             if commit:

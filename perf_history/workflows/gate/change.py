@@ -1,5 +1,6 @@
 """A change as the gate sees it: its two ends, the settings of each, and what it edits about how it is measured."""
 
+import copy
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -13,7 +14,7 @@ from perf_history.system.commits import Commit
 from perf_history.system.errors import UserError
 from perf_history.system.git import Repository
 from perf_history.workflows.gate.files import edited_files, may_exist_at
-from perf_history.workflows.gate.past_settings import has_suite, no_looser_than_defaults, settings_at
+from perf_history.workflows.gate.past_settings import has_suite, salvaged_settings, settings_at
 
 # The base's apply to both sides, so that a change cannot loosen the gate that judges it.
 _RULES = {"limits": "limits", "fail_on": "limits", "gate_budget_s": "limits", "env_matrix": "matrix"}
@@ -73,6 +74,19 @@ class GatedChange:
             return [replace(own, source_roots=roots), own]
         return [own]
 
+    @property
+    def altered_build_settings(self) -> list[str]:
+        return [
+            name for name in BUILD_SETTINGS if getattr(self.base_settings, name) != getattr(self.head_settings, name)
+        ]
+
+    def with_heads_build(self) -> "GatedChange":
+        change = copy.copy(self)
+        change.base_settings = replace(
+            self.base_settings, **{name: getattr(self.head_settings, name) for name in BUILD_SETTINGS}
+        )
+        return change
+
     def suite_notes(self, before: Catalog, after: Catalog) -> Iterator[str]:
         versions = {description["name"]: description["version"] for description in after.descriptions()}
         for description in before.descriptions():
@@ -110,7 +124,7 @@ class GatedChange:
             self.notes.append(
                 f"The settings of {commit.short} cannot be read, so the working tree's apply{limits}. {error}"
             )
-            return no_looser_than_defaults(current) if is_base else current
+            return salvaged_settings(self._project, self._repository, commit) if is_base else current
 
     def _edits(self, head: Commit | None, paths: Iterable[Path]) -> list[str]:
         root = self._repository.root

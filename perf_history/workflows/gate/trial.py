@@ -1,0 +1,111 @@
+"""Measures a change in each of the ways that it takes to compare its cases."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+from perf_history.analysis.verdicts.cases import CaseVerdict, held_to_base
+from perf_history.measure.checkout.build import has_build_steps
+from perf_history.measure.context import MeasureContext
+from perf_history.measure.suites.catalog import Catalog
+from perf_history.model.acceptance import Acceptance
+from perf_history.model.case import CaseId
+from perf_history.model.selection import Selection
+from perf_history.settings import Settings
+from perf_history.system.progress import Progress
+from perf_history.system.text import count
+from perf_history.workflows.gate.change import GatedChange
+from perf_history.workflows.gate.sides import Pairing, Sides
+from perf_history.workflows.paired_rounds import with_second_opinion
+
+
+@dataclass
+class Trial:
+    context: MeasureContext
+    change: GatedChange
+    rules: Settings
+    selection: Selection
+    acceptances: Sequence[Acceptance]
+
+    def carry_out(self, stack: ExitStack) -> tuple[Pairing, list[CaseVerdict], list[str]]:
+        """The sessions of the pairing stay open on `stack`. The last item holds notes for the report."""
+        change, notes = self.change, []
+        sides = stack.enter_context(Sides(self.context, change, self.rules))
+        pairing, verdicts = self._measure(sides)
+        fails_on_head = pairing.head.catalog.problems or any(one.verdict in ("failed", "missing") for one in verdicts)
+        if change.alters_matrix and fails_on_head:
+            stack.close()
+            self.context.progress(Progress("Measuring both sides with the change's matrix too"))
+            notes.append("Some cases do not run with the base's matrix, so both sides also ran with the change's.")
+            self.rules = replace(self.rules, env_matrix=change.head_settings.env_matrix)
+            sides, by_base = stack.enter_context(Sides(self.context, change, self.rules)), verdicts
+            pairing, verdicts = self._measure(sides)
+            verdicts = held_to_base(verdicts, by_base, "the base's matrix")
+        notes += sides.notes
+
+        by_case = {one.case: one for one in verdicts}
+        if rebuilt := self._with_heads_build(self._only_on_head(verdicts, pairing)):
+            names = ", ".join(change.altered_build_settings)
+            notes.append(f"The base runs {count(len(rebuilt), 'case')} only with the change's {names}, which it got.")
+            by_case |= {one.case: one for one in rebuilt}
+        new = self._only_on_head([one for one in by_case.values() if one.verdict == "new"], pairing)
+        for case in self._needing_ignored_files(new):
+            reason = f"{by_case[case].reason}; the head too runs it only with files that git ignores"
+            by_case[case] = replace(by_case[case], verdict="uncompared", reason=reason, is_addition=False)
+        return pairing, list(by_case.values()), notes
+
+    def _measure(self, sides: Sides, only: list[CaseId] | None = None) -> tuple[Pairing, list[CaseVerdict]]:
+        pairing = sides.with_heads_suite()
+        before, after = pairing.base_catalog, pairing.head.catalog
+        verdicts = self._judge(pairing, sides.with_heads_suite, only or after.choose(self.selection, before.cases))
+        passed = [one.case for one in verdicts if one.is_passing and one.case in before.cases]
+        if self.change.alters_suite and passed:
+            self.context.progress(
+                Progress(f"Measuring {count(len(passed), 'case')} with the base's own benchmarks too")
+            )
+            by_base = self._judge(sides.with_bases_suite(), sides.with_bases_suite, passed)
+            rewritten = {case for case in passed if _outline(before, case) != _outline(after, case)}
+            verdicts = held_to_base(verdicts, by_base, "the base's own benchmark", rewritten)
+        return pairing, verdicts
+
+    def _judge(self, first: Pairing, afresh: Callable[[], Pairing], cases: list[CaseId]) -> list[CaseVerdict]:
+        excused = {case for case in cases if any(case in one.selection for one in self.acceptances)}
+        verdicts = first.rounds.judge(cases, excused)
+        return with_second_opinion(verdicts, self.context, lambda again: afresh().rounds.judge(again, excused))
+
+    def _only_on_head(self, verdicts: Sequence[CaseVerdict], pairing: Pairing) -> list[CaseId]:
+        """Without the benchmarks that an edit of the suite adds. A suite may list its cases by what has been built."""
+        known = {case.benchmark for case in pairing.base_catalog.cases}
+        return [
+            one.case
+            for one in verdicts
+            if one.verdict in ("new", "uncompared")
+            and one.base_value is None
+            and (self.change.runs_bases_suite or not one.is_addition or one.case.benchmark in known)
+        ]
+
+    def _with_heads_build(self, cases: list[CaseId]) -> list[CaseVerdict]:
+        """Those that can be compared so. A build setting that has rotted may not show until a case runs."""
+        if not cases or not self.change.altered_build_settings:
+            return []
+        self.context.progress(Progress(f"Trying {count(len(cases), 'case')} on the base with the change's build"))
+        with Sides(self.context, self.change.with_heads_build(), self.rules) as sides:
+            return [one for one in self._measure(sides, cases)[1] if one.change]
+
+    def _needing_ignored_files(self, cases: list[CaseId]) -> list[CaseId]:
+        """The working tree has generated files, and the base has none. If they make the difference, nothing is new."""
+        settings = self.change.head_settings
+        if not cases or self.change.head or has_build_steps(settings):
+            return []
+        self.context.progress(Progress(f"Trying {count(len(cases), 'new case')} without the files that git ignores"))
+        # A build, even this one, gets such a copy of the working tree.
+        settings = replace(settings, build_command=("true",), env_matrix=self.rules.env_matrix)
+        with replace(self.context, settings=settings).session(None) as session:
+            session.prepare(cases)
+            session.run_round(cases, brief=True)
+            return [case for case in cases if session.measurements[case].status != "ok"]
+
+
+def _outline(catalog: Catalog, case: CaseId) -> str:
+    benchmark = catalog.cases[case].benchmark
+    return benchmark.outline or benchmark.version
