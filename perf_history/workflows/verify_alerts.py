@@ -26,8 +26,8 @@ from perf_history.system.text import count
 from perf_history.workflows.bisect import bisect
 from perf_history.workflows.paired_rounds import PairedRounds
 
-# A dismissed change can reopen another, which then wants a check too.
-_MOST_PASSES = 3
+# A dismissed change can reopen another, which then wants a check too, and so do the commits after it.
+_MOST_PASSES = 4
 
 
 @dataclass
@@ -67,11 +67,11 @@ class AlertVerifier:
 
     def _is_due(self, timeline: Timeline, case: Change) -> bool:
         is_in_git = all(timeline.entries[position].in_git for position in (case.span.previous, case.span.last))
-        return is_in_git and self.is_ours(case) and (case.key, case.span) not in self._tried
+        return is_in_git and self.is_ours(case) and (case.key, case.unpaired or case.span) not in self._tried
 
     def _carry_out(self, check: Check, timeline: Timeline) -> None:
         start, repository = time.monotonic(), self.project.repository()
-        self._tried.update((case.key, case.span) for case in check.cases)
+        self._tried.update((case.key, check.span) for case in check.cases)
         rows: list[Measurement] = []
 
         def judge(span: Span, cases: Sequence[CaseId]) -> Mapping[CaseId, CaseVerdict]:
@@ -91,7 +91,7 @@ class AlertVerifier:
         commits = timeline.commits_between(check.span.previous, check.span.last)
         for case in check.cases:
             found = findings[case.case]
-            is_sharp = case.direction == "slower" and not case.gradual and not found.wider
+            is_sharp = case.direction == "slower" and not (case.gradual or case.unpaired or found.wider)
             if found.finding == "confirmed" and is_sharp and commits > 1:
                 # One pair for each halving, one for the ends and one to confirm.
                 seconds = (time.monotonic() - start) * (math.ceil(math.log2(commits)) + 2)

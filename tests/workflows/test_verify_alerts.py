@@ -43,10 +43,12 @@ def test_a_fast_machine_mends_no_confirmed_loss(runner):
 def test_a_loss_that_a_swing_had_hidden_is_not_put_down_to_the_machine(runner):
     runner.night(4)
     runner.code, runner.machine = lambda case, number: 1.2 if number >= 4 else 1, lambda case: 1 / 1.2
-    runner.night(2)
+    runner.night(4)
+    runner.machine = lambda case: 1 / 1.5
+    runner.night(4)
     runner.machine = lambda case: 1
     assert "but not between these two commits" in str(runner.night(3))
-    assert checked(runner) == ([("slower", "open", True)], 1)
+    assert checked(runner) == ([("faster", "dismissed", False), ("slower", "open", True)], 1)
 
 
 def test_without_a_budget_or_a_clear_answer_an_alert_stays_open(runner):
@@ -69,14 +71,22 @@ def test_an_upgrade_is_measured_with_no_new_commit_and_is_not_dismissed(runner):
     assert runner.night(0).commits == []
 
 
-def test_a_dismissed_level_that_the_code_has_taken_over_opens_again(runner):
+@pytest.mark.parametrize(("gain", "loss"), [(1, 1.1), (0.7, 1.2)], ids=["in part", "after a speed-up"])
+def test_a_dismissed_level_that_the_code_takes_over_opens_again_that_night(runner, gain, loss):
+    runner.code = lambda case, number: (gain if number >= 9 else 1) * (loss if number >= 12 else 1)
     runner.night(6)
     runner.machine = lambda case: 1.2
     runner.night(3)
-    runner.machine, runner.code = lambda case: 1, lambda case, number: 1.2 if number >= 9 else 1
-    assert checked(runner) == ([("slower", "dismissed", False)], 0)
-    runner.night(6)
-    assert checked(runner) == ([("slower", "open", True)], 1)
+    runner.night(3)
+    alerts, exit_code = checked(runner)
+    assert (alerts[0], exit_code) == (("slower", "dismissed", False), 0)
+    runner.machine = lambda case: 1
+    runner.night(1)
+    (alert,) = [one for one in Project(runner.folder / "asv.conf.json").alerts().alerts if one.fails_check]
+    assert (alert.commit, alert.commit_count, alert.ratio) == (runner.commits[12], 1, pytest.approx(loss, abs=0.02))
+    runner.code = lambda case, number: (gain if number >= 9 else 1) * (loss if number == 12 else 1)
+    runner.night(3)
+    assert checked(runner)[1] == 0
 
 
 @pytest.mark.parametrize("code", [0.97, 1.33])

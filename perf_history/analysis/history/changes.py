@@ -50,7 +50,8 @@ class Change:
     remeasured: int | None = None
     edited_in: Span | None = None  # the commits that edited the suite, where that is the cause
     surroundings: Span | None = None  # from the first to the last commit that gave the two levels
-    lasts_until: int = 0  # the position of the last commit of its new level
+    unpaired: Span | None = None  # it is dismissed, and the code may have taken it over in these commits
+    took_over: bool = False  # the code has done so. The commits and the values are those of the paired rounds
     verifications: tuple[Verification, ...] = ()
     checked_until: int = 0  # the position of the newest commit that they measured
     is_retired: bool = False  # its machine no longer measures the branch

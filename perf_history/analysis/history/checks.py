@@ -18,7 +18,6 @@ from perf_history.system.commits import short
 _MOST_CASES = 32
 # Each on another run of the command.
 _MOST_TRIES = 3
-_FIRST_RECHECK_COMMITS = 8
 
 # Measures these cases at the two ends of a span, in turns.
 Judge = Callable[[Span, Sequence[CaseId]], Mapping[CaseId, CaseVerdict]]
@@ -36,24 +35,33 @@ class Check:
 
         So it is contradicted only if the first and the last commit of its two levels do not show it either.
         """
-        found = _findings(judge, self.span, self.cases)
-        first_time = [case for case in self.cases if case.span == self.span]
+        verdicts = judge(self.span, [case.case for case in self.cases])
+        found = _findings(verdicts, self.cases)
+        first_time = [case for case in self.cases if not case.unpaired]
         doubted = [case for case in first_time if found[case.case] == "contradicted" and case.direction == "slower"]
         wide = _surroundings(doubted) if doubted else self.span
-        again = _findings(judge, wide, doubted) if wide != self.span else {}
+        again = _findings(judge(wide, [case.case for case in doubted]), doubted) if wide != self.span else {}
 
         def verification(case: Change) -> Verification:
-            finding, span = (again[case.case], wide) if case.case in again else (found[case.case], self.span)
-            ends = (short(timeline.entries[position].hash, 12) for position in (span.previous, span.last))
-            wider = "..".join(ends) if finding == "confirmed" and span != case.span else None
-            return Verification(timeline.entries[self.span.previous].hash, case.direction, case.ratio, finding, wider)
+            base, head = (timeline.entries[position].hash for position in (case.span.previous, case.span.last))
+            finding = again.get(case.case, found[case.case])
+            if case.unpaired:
+                paired = verdicts[case.case].change if finding == "confirmed" else None
+                return Verification(base, case.direction, paired.ratio if paired else case.ratio, finding, head=head)
+            ends = (short(timeline.entries[position].hash, 12) for position in (wide.previous, wide.last))
+            wider = "..".join(ends) if again.get(case.case) == "confirmed" else None
+            return Verification(base, case.direction, case.ratio, finding, wider)
 
         return {case.case: verification(case) for case in self.cases}
 
 
 def due_checks(alerts: Sequence[Alert], is_ours: Callable[[Change], bool]) -> list[Check]:
-    """Slowdowns first, and within those the largest cases of each alert before the others. Then the newest first."""
+    """Slowdowns first, and within those the largest cases of each alert before the others. Then the newest first.
+
+    Dismissed levels come last, since they are due on every run, and the one that has waited longest goes first.
+    """
     ranked: list[tuple[bool, int, int, Check]] = []
+    lasting: dict[Span, list[Change]] = defaultdict(list)
     # A gain that closed a confirmed slowdown may be a swing of the machine too.
     closed = {
         case.key: case.span.last
@@ -67,24 +75,18 @@ def due_checks(alerts: Sequence[Alert], is_ours: Callable[[Change], bool]) -> li
             may_close = case.direction == "faster" and closed.get(case.key, math.inf) < case.span.last
             if (case.state == "open" or (case.state == "recovered" and may_close)) and _can_be_checked(case):
                 by_span[case.span].append(case)
-            elif _has_outlasted_its_check(case):
-                by_span[Span(case.span.previous, case.lasts_until)].append(case)
+            elif case.unpaired:
+                lasting[case.unpaired].append(case)
         for rank, check in enumerate(_in_batches(by_span)):
             ranked.append((alert.direction == "faster", rank, -check.span.last, check))
-    return [check for *_, check in sorted(ranked, key=lambda entry: entry[:3])]
+    again = sorted(_in_batches(lasting), key=lambda check: min(case.checked_until for case in check.cases))
+    return [*(check for *_, check in sorted(ranked, key=lambda entry: entry[:3])), *again]
 
 
 def _can_be_checked(case: Change) -> bool:
     """Both sides of paired rounds have one setup, so they say nothing of a change of setup."""
     is_unsettled = case.verified is None and len(case.verifications) < _MOST_TRIES
     return is_unsettled and case.direction in ("slower", "faster") and case.cause not in OF_THE_SETUP
-
-
-def _has_outlasted_its_check(case: Change) -> bool:
-    """The code may have become slower just as the machine recovered. So it is checked whenever its length doubles."""
-    length, checked = (position - case.span.previous for position in (case.lasts_until, case.checked_until))
-    is_dismissed = (case.direction, case.state) == ("slower", "dismissed")
-    return is_dismissed and length >= max(2 * checked, _FIRST_RECHECK_COMMITS)
 
 
 def _in_batches(by_span: Mapping[Span, Sequence[Change]]) -> Iterator[Check]:
@@ -102,8 +104,7 @@ def _surroundings(cases: Iterable[Change]) -> Span:
     )
 
 
-def _findings(judge: Judge, span: Span, cases: Sequence[Change]) -> dict[CaseId, Finding]:
-    verdicts = judge(span, [case.case for case in cases])
+def _findings(verdicts: Mapping[CaseId, CaseVerdict], cases: Sequence[Change]) -> dict[CaseId, Finding]:
     return {case.case: _finding(case, verdicts.get(case.case)) for case in cases}
 
 

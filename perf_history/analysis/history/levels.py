@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import accumulate, groupby
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from perf_history.analysis.history.disturbed import doubtful_points
 from perf_history.analysis.history.retired import retired_series
 from perf_history.analysis.history.seams import JoinedSeries, Seam
 from perf_history.analysis.history.series import History
-from perf_history.analysis.history.states import Move, unreported_loss, with_recoveries
+from perf_history.analysis.history.states import Move, unpaired_commits, unreported_loss, with_recoveries
 from perf_history.analysis.history.verification import Verifications
 from perf_history.analysis.steps.boundary import REACH, SHORTEST_LEVEL
 from perf_history.analysis.steps.family import changes_in_family
@@ -58,14 +58,17 @@ class _Describer:
             if loss is None or not self._counts(self._of_step(loss)):
                 break
             moves = self._with_loss(moves, loss)
-        edges = [0, *(move.step.index for move in moves), len(joined.ok)]
+        # A swing of the machine may have hidden a loss, so it does not end the level before a change.
+        starts = accumulate((move.step.index * (move.change.state != "dismissed") for move in moves), max, initial=0)
+        stops = [*(move.step.index for move in moves[1:]), len(joined.ok)]
+        lasting, unpaired = unpaired_commits(joined, moves) or (None, None)
         return [
             replace(
                 move.change,
                 surroundings=self._surroundings(start, move.step, stop),
-                lasts_until=int(joined.trace.positions[stop - 1]),
+                unpaired=unpaired if move is lasting else None,
             )
-            for start, move, stop in zip(edges, moves, edges[2:], strict=False)
+            for start, move, stop in zip(starts, moves, stops, strict=False)
         ]
 
     def _counts(self, move: Move) -> bool:

@@ -25,6 +25,7 @@ class Seam:
     new: Reading
     # Where they clearly differ. It starts from the level of the joined series, at the index after the commit's.
     jump: Jump | None = None
+    variance: float = 0.0  # of the jump's size, as a share of one point's
     is_detour: bool = False  # a few old commits were measured again, and the series returns to its own setup
 
 
@@ -112,15 +113,16 @@ class JoinedSeries:
             if len(seam.old.rows) == 1 and abs(old - earlier[0]) > needed >= abs(new - earlier[0]):
                 return  # so was this single one
         # The error of two single readings would stay in the series as a step. Neighbours that agree reduce it.
+        old_company = _with_company(old, earlier, needed)
         company = _with_company(new, trace.levels[index + 1 : stop], needed)
-        before, after = median(_with_company(old, earlier, needed)), median(company)
+        before, after = median(old_company), median(company)
         shift = after - before
         if abs(shift) <= needed or min((low - before) / shift, (high - before) / shift) < 0.5:
             return
         runs = 1 + int(trace.runs[index + 1 : index + len(company)].sum())
         is_confirmed = len(seam.new.rows) > 1 or runs >= SHORTEST_LEVEL
         jump = Jump(index + 1, index + 1, index + 1, before, after, confirmed=is_confirmed)
-        self.seams[index] = replace(seam, jump=jump)
+        self.seams[index] = replace(seam, jump=jump, variance=1 / len(old_company) + 1 / len(company))
         self.offsets[index + 1 :] += shift
         trace.levels[index] = old
         for levels in (trace.levels, trace.low, trace.high):

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from perf_history.analysis.history.changes import Change
+from perf_history.analysis.history.changes import Change, Span
 from perf_history.analysis.history.points import same_setup
 from perf_history.analysis.history.seams import JoinedSeries
+from perf_history.analysis.steps.boundary import REACH, SHORTEST_LEVEL
 from perf_history.analysis.steps.jumps import JUMP_BAR
-from perf_history.analysis.steps.loss import FEWEST_POINTS, Ending
+from perf_history.analysis.steps.loss import FEWEST_POINTS, NOISE_BAR, Ending
 from perf_history.analysis.steps.noise import Floats, median
-from perf_history.analysis.steps.step import Step
+from perf_history.analysis.steps.step import MARGIN_OF_ERROR, Step
 from perf_history.model.causes import INCOMPARABLE
 
 # A loss that is undone within this many points was an episode, and its end is no news.
@@ -44,15 +45,38 @@ def with_recoveries(joined: JoinedSeries, moves: Sequence[Move]) -> list[Move]:
     for number, move in enumerate(moves):
         if move.change.state != "open":
             continue
-        tolerance = min(math.log1p(joined.series.limits.threshold), abs(move.step.shift) / 2)
-        later = moves[number + 1 :]
-        level = _level_owed(joined, move, [one for one, end in ends.items() if end in later])
-        if end := _return_of(move, level, later, tolerance):
-            recovered |= {move, end} if _merely_ends(move, end, tolerance) else {move}
+        own, later = _as_paired(joined, move, moves[number + 1 :])
+        tolerance = min(_remainder(joined, moves, number), abs(own.step.shift) / 2)
+        level = _level_owed(joined, own, [one for one, end in ends.items() if end in later])
+        if end := _return_of(own, level, later, tolerance):
+            recovered |= {move, end} if _merely_ends(own, end, tolerance) else {move}
             ends |= {} if move.is_seam else {move: end}
         elif _ends_where_it_began(joined, move, later, tolerance):
             recovered.add(move)
     return [Move(move.step, replace(move.change, state="recovered")) if move in recovered else move for move in moves]
+
+
+def _as_paired(joined: JoinedSeries, move: Move, later: Sequence[Move]) -> tuple[Move, Sequence[Move]]:
+    """A loss that took over a dismissed level has no step, so it gets one. Only the moves after it can undo it."""
+    change = move.change
+    if not change.took_over or change.before is None or change.after is None:
+        return move, later
+    before, after = joined.scale.forward(np.array([change.before, change.after])).tolist()
+    earlier = [one for one in later if one.change.span.last <= change.span.last and not one.change.took_over]
+    level = next((one.step.after for one in reversed(earlier) if not one.is_seam), move.step.after)
+    step = replace(move.step, before=level - (after - before), after=level)
+    return Move(step, change), [one for one in later if one not in earlier]
+
+
+def _remainder(joined: JoinedSeries, moves: Sequence[Move], number: int) -> float:
+    """What may be left of a change that is undone. Like a step, the rest must pass the threshold by its error."""
+    step, end = moves[number].step, len(joined.ok)
+    old_points = step.index - (moves[number - 1].step.index if number else 0)
+    variance = sum(1 / min(max(points, SHORTEST_LEVEL), REACH) for points in (old_points, end - moves[-1].step.index))
+    variance += sum(seam.variance for index, seam in joined.seams.items() if index >= step.index)
+    error = joined.calm_noise(end - 1) * math.sqrt(variance)
+    threshold = math.log1p(joined.series.limits.threshold)
+    return threshold + min(MARGIN_OF_ERROR * error, threshold)
 
 
 def _level_owed(joined: JoinedSeries, move: Move, undone_later: Sequence[Move]) -> float:
@@ -113,9 +137,37 @@ def _ends_where_it_began(joined: JoinedSeries, move: Move, later: Sequence[Move]
     sign = math.copysign(1, step.shift)
     foreign = sum(other.step.shift for other in later if other.is_foreign and not other.is_seam)
     ending = Ending(sign * (levels - foreign), joined.trace.signal.noise_floor)
-    if ending.highest - sign * step.before >= tolerance:
+    before = sign * step.before
+    if step.gradual:  # the line through creep can begin below any level that the series had
+        before = max(before, sign * median(levels[: step.earliest][-SHORTEST_LEVEL:]))
+    if ending.highest - before >= tolerance:
         return False
-    return sign * step.after - ending.highest > JUMP_BAR * joined.calm_noise(len(levels) - 1)
+    has_stayed = median(ending.levels[step.latest :][-2 * FEWEST_POINTS :]) - before < tolerance
+    bar = NOISE_BAR if has_stayed and len(levels) - step.latest >= 2 * FEWEST_POINTS else JUMP_BAR
+    return sign * step.after - ending.highest > bar * joined.calm_noise(len(levels) - 1)
+
+
+def unpaired_commits(joined: JoinedSeries, moves: Sequence[Move]) -> tuple[Move, Span] | None:
+    """The first slowdown that was put down to the machine and still lasts, with the next commits to pair for it.
+
+    The code may become slower just as the machine recovers. Each other change has its own alert, so no pair spans one.
+    """
+    worse = -1 if joined.series.limits.higher_is_better else 1
+    for number, move in enumerate(moves):
+        if (move.change.direction, move.change.state) != ("slower", "dismissed"):
+            continue
+        swings = [one for one in moves[number + 1 :] if one.change.state == "dismissed"]
+        if worse * sum(one.step.shift for one in (move, *swings)) < joined.least_shift:
+            continue
+        own = move.change.span
+        others = [one.change.span for one in moves if one.change.state != "dismissed"]
+        others = sorted((span for span in others if span.last > own.last), key=lambda span: span.last)
+        firsts = [own.previous, *(span.last for span in others)]
+        lasts = [*(span.previous for span in others), int(joined.trace.positions[-1])]
+        spans = map(Span, firsts, lasts)
+        due = next((one for one in spans if one.last > max(one.previous, move.change.checked_until)), None)
+        return (move, due) if due else None
+    return None
 
 
 def unreported_loss(joined: JoinedSeries, moves: Sequence[Move]) -> Step | None:

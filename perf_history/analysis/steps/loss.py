@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from perf_history.analysis.steps.boundary import REACH, SHORTEST_LEVEL, visits
-from perf_history.analysis.steps.noise import Floats, full_noise, median, running_median, scatter
+from perf_history.analysis.steps.noise import Floats, full_noise, local_noise, median, running_median, scatter
 from perf_history.analysis.steps.step import Step
 
 FEWEST_POINTS = 2 * SHORTEST_LEVEL
@@ -16,6 +16,9 @@ FEWEST_POINTS = 2 * SHORTEST_LEVEL
 NOISE_BAR = 3.0
 # With this many earlier stays at the worse level, a series flips by itself.
 _STAYS_OF_A_FLIPPER = 3
+# In a short series, two or three spikes or brief levels would pass for its noise. Its closest neighbours bound that.
+_SHORT_SERIES = 40
+_MOST_CALM_NOISES = 3
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,10 @@ class Ending:
     def noise(self, around: int) -> float:
         """The larger of the noise there and at the end."""
         windows = self._scatter[max(around - REACH, 0) : around + REACH], self._scatter[-REACH:]
-        return max(self.noise_floor, *map(full_noise, windows))
+        noise = max(map(full_noise, windows))
+        if len(self.levels) < _SHORT_SERIES:
+            noise = min(noise, _MOST_CALM_NOISES * float(local_noise(self.levels)[-1]))
+        return max(noise, self.noise_floor)
 
     def loss(self, least_shift: float) -> Step | None:
         """From the best level that lasted to the last one, if that passes `least_shift` and the noise."""

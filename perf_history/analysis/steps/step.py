@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 # A shift must pass the threshold by this many standard errors, or wander just below it would come and go as a step.
-_MARGIN_OF_ERROR = 1.5
+MARGIN_OF_ERROR = 1.5
 
 
 @dataclass(frozen=True)
@@ -24,4 +24,4 @@ class Step:
         return self.after - self.before
 
     def exceeds(self, least_shift: float) -> bool:
-        return abs(self.shift) - _MARGIN_OF_ERROR * self.error >= least_shift
+        return abs(self.shift) - MARGIN_OF_ERROR * self.error >= least_shift

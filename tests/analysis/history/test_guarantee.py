@@ -133,6 +133,7 @@ def open_losses(history):
         pytest.param([1] * 15 + [1.5] * 3 + [1] * 2 + [1.5] * 9, None, 1.5, id="a second landing"),
         pytest.param([1] * 9 + ([1.5] * 4 + [1] * 4) * 3 + [1.5] * 9, 33, 1.5, id="a fourth landing"),
         pytest.param([1] * 15 + [1.5] * 15 + [1], 15, 1.5, id="one good value is no recovery"),
+        pytest.param([1] * 6 + [1.5] * 4 + [1.2] * 2, 6, 1.2, id="half mended in a short history"),
     ],
 )
 def test_nothing_hides_a_loss(history, levels, at, ratio):
