@@ -1,11 +1,11 @@
 """What a family declares, and how it is timed."""
 
-import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from perf_history.measure.devices.base import Call, Device
+from perf_history.model.measurement import Measurement, combined
 
 OURS = "ours"
 SAMPLES = 15
@@ -42,21 +42,24 @@ class Timing:
     host_seconds: dict[str, float]
     bytes_moved: int
     flops: int | None
+    ends_in_l2: bool = False
 
 
 def time_comparison(device: Device, comparison: Comparison, rounds: int) -> Timing:
-    seconds: dict[str, list[float]] = {}
+    rounds_of: dict[str, list[Measurement]] = {}
     host_seconds: dict[str, list[float]] = {}
     for round_index in range(rounds):
         calls = comparison.make()
         # Neither side is always first.
-        for name, call in list(calls.by_name.items())[:: -1 if round_index % 2 else 1]:
-            seconds.setdefault(name, []).append(statistics.median(device.time_calls(call, SAMPLES)))
+        names = list(calls.by_name)[:: -1 if round_index % 2 else 1]
+        for name, timed in zip(names, device.time_each([calls.by_name[name] for name in names], SAMPLES), strict=True):
+            rounds_of.setdefault(name, []).append(timed)
         for name, cost in _host_costs(device, calls):
             host_seconds.setdefault(name, []).append(cost)
-    medians = {name: statistics.median(values) for name, values in seconds.items()}
+    medians = {name: combined(own).value or 0 for name, own in rounds_of.items()}
     least_costs = {name: min(values) for name, values in host_seconds.items()}
-    return Timing(comparison.shape, medians, least_costs, calls.bytes_moved, calls.flops)
+    ends_in_l2 = combined(rounds_of[OURS]).leaves_output_in_l2
+    return Timing(comparison.shape, medians, least_costs, calls.bytes_moved, calls.flops, ends_in_l2)
 
 
 def _host_costs(device: Device, calls: Calls) -> Iterator[tuple[str, float]]:

@@ -21,7 +21,7 @@ def table(timings: Sequence[Timing], peak_gbs: float) -> str:
 def _row(timing: Timing, names: Sequence[str], peak_gbs: float) -> dict[str, str]:
     ours = timing.seconds[OURS]
     row = {"shape": timing.shape, **_times(timing.seconds, names)}
-    row["of peak"] = f"{timing.bytes_moved / ours / 1e9 / peak_gbs:.0%}"
+    row["of peak"] = f"{timing.bytes_moved / ours / 1e9 / peak_gbs:.0%}" + "*" * timing.ends_in_l2
     if timing.flops:
         row["TFLOP/s"] = f"{timing.flops / ours / 1e12:.1f}"
     if timing.host_seconds:
