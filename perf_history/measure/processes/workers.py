@@ -1,6 +1,7 @@
 """Starts, feeds and stops the measuring processes of one commit."""
 
 import contextlib
+import math
 import os
 import signal
 import sys
@@ -23,6 +24,8 @@ from perf_history.system.errors import UserError
 IMPORT_TIMEOUT_S = 600
 _SERVER_MODULE = "perf_history.measure.processes.server"
 _LOG_TAIL_CHARACTERS = 400
+# Where nothing needs compiling, more processes only wait for the card. One is added whenever all have been slow.
+_FIRST_WORKERS, _SLOW_TASK_S = 2, 0.7
 _UNUSED = object()
 
 
@@ -98,10 +101,6 @@ class WorkerPool:
         try:
             yield idle
         finally:
-            # All at once, since each takes a while to let go of a card.
-            for worker in idle[1:]:
-                with contextlib.suppress(OSError):
-                    os.kill(worker.pid, signal.SIGKILL)
             for worker in idle:
                 with contextlib.suppress(UserError):
                     self._stop(worker)
@@ -110,12 +109,17 @@ class WorkerPool:
         """A crash or a hang fails its own task only."""
         pending = deque(tasks)
         busy: dict[_Worker, Task] = {}
+        slow_from = 0.0
         try:
             while pending or busy:
                 while pending and len(busy) < parallel:
+                    if not idle and len(busy) >= _FIRST_WORKERS and time.monotonic() < slow_from:
+                        break
                     task = pending.popleft()
                     busy[self._assign(task, idle)] = task
-                for worker, outcome in self._await_outcomes(busy):
+                    slow_from = time.monotonic() + _SLOW_TASK_S
+                may_grow = pending and len(busy) < parallel
+                for worker, outcome in self._await_outcomes(busy, slow_from if may_grow else math.inf):
                     task, status = busy.pop(worker), getattr(outcome, "status", "ok")
                     # A failure may have spoilt the process: CUDA errors are sticky.
                     if status in BROKEN:
@@ -164,8 +168,8 @@ class WorkerPool:
             worker.connection.send(task)
         return worker
 
-    def _await_outcomes(self, busy: Mapping[_Worker, Task]) -> list[tuple[_Worker, object]]:
-        patience = min(worker.deadline for worker in busy) - time.monotonic()
+    def _await_outcomes(self, busy: Mapping[_Worker, Task], until: float) -> list[tuple[_Worker, object]]:
+        patience = min(until, *(worker.deadline for worker in busy)) - time.monotonic()
         ready = wait([worker.connection for worker in busy], min(max(patience, 0), IMPORT_TIMEOUT_S))
         outcomes: list[tuple[_Worker, object]] = []
         for worker, task in busy.items():
