@@ -158,3 +158,12 @@ def test_a_cpu_is_timed_on_one_thread_unless_asked_and_the_method_says_so(monkey
     device.time_calls(lambda: seen.add(torch.get_num_threads()), 2)
     assert (seen, torch.get_num_threads()) == ({threads}, usual)
     assert f"threads={threads}" in device.method
+
+
+@pytest.mark.parametrize(("body", "runs"), [("return x + x", 1), ("return x * 2.00001", 2)])
+def test_in_a_gate_the_oracle_runs_for_the_base_only_if_its_bits_differ(repository, tmp_path, body, runs):
+    counting = f"open({str(tmp_path / 'runs')!r}, 'a').write('x') and x.double() * 2"
+    kernel_toy.start(repository, kernel_toy.SUITE.replace("x.double() * 2", counting))
+    repository.write(kernel_toy.library(f"take(1); {body}"))
+    repository.perf_history("gate", "main", "--device", "cpu", "-K", "hidden=64")
+    assert (tmp_path / "runs").read_text() == "x" * runs

@@ -90,6 +90,29 @@ def test_the_heat_map_and_the_line_through_latency_and_bytes(visitor, kernels):
     expect(page.locator(".scaling")).to_contain_text("No line is fitted")
 
 
+def test_shares_are_of_the_peak_and_none_passes_it_unmarked(visitor, history):
+    known = {"bytes_moved": 54e6, "ceiling_gbs": 2400.0, "method": "m"}
+    spans = {"peak_gbs": [None, 3000.0], "kernel_count": [None, 2.0], "kernel_time_s": [None, 12e-6]}
+    history.add([15e-6] * 2, params={"m": 1, "n": 1}, **known, **spans, write_back_s=4e-6, sustained_s=20e-6)
+    history.add([15e-6] * 2, params={"m": 1, "n": 2}, **known, **spans)
+    history.add([36e-6] * 2, params={"m": 2, "n": 1}, **known)
+    site = history.api.report().path.parent
+    page = visitor.open(site, f"benchmark={BENCHMARK}&heat=share&rows=m")
+    assert [row[3] for row in visitor.rows("#cases")] == [
+        "120% ends with output in L2, sustained 2,700 GB/s",
+        "120% above the ceiling",
+        "50.0%",
+    ]
+    assert visitor.rows("#heat-map") == [["1", "120*", "120*"], ["2", "50.0", ""]]
+    assert visitor.traces("[data-metric=bandwidth]")["memory peak"]["y"][-1] == 3000
+    expect(page.locator("[data-metric=bandwidth]")).to_contain_text("which some points pass")
+    visitor.open(site, f"benchmark={BENCHMARK}&only.m=1&only.n=1&commit={commit_at(1)}")
+    for fact in ("of the memory peak", "sustained 2,700 GB/s", "2 take 12.00 µs"):
+        expect(page.locator("#point")).to_contain_text(fact)
+    visitor.open(site, "")
+    assert "120% of the memory peak above the ceiling" in visitor.rows("#operators")[0]
+
+
 def test_a_case_is_held_against_its_tighter_limit_on_a_sparse_grid_of_tuples(visitor, kernels):
     page = visitor.open(kernels.site, f"benchmark={PRODUCT}&rows=shape")
     assert visitor.rows("#heat-map") == [["[64, 64]", "", "20.0"], ["[1024, 64]", "skipped", "50.0†"]]
