@@ -5,6 +5,7 @@ Each method imports its own workflow, so that no command pays for loading anothe
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -73,7 +74,7 @@ class Project:
             baseline=Path(baseline).expanduser() if baseline else None,
         )
         project = self._open(measures=True).with_options(request.options)
-        return bench(project, _context(project, progress, device, machine, cards, wait, verbose), request)
+        return bench(project, _context(project, progress, select, device, machine, cards, wait, verbose), request)
 
     def run(
         self,
@@ -111,7 +112,7 @@ class Project:
         project = self._open(measures=True, threshold=threshold, min_delta_us=min_delta_us, rounds=rounds)
         request = RunRequest(_listed(revisions), Selection(select), force, retry_failed, share, progress)
         if ray is None:
-            with HostFleet(_context(project, progress, device, machine, cards, wait, verbose)) as fleet:
+            with HostFleet(_context(project, progress, select, device, machine, cards, wait, verbose)) as fleet:
                 return run(fleet, project, request)
         from perf_history.fleet.ray_cluster import ray_fleet
 
@@ -158,7 +159,7 @@ class Project:
             accept_from=Path(accept_from) if accept_from else None,
         )
         project = self._open(measures=True)
-        context = _context(project, progress, device, machine, cards, wait, verbose)
+        context = _context(project, progress, select, device, machine, cards, wait, verbose)
         return (against_itself.self_test if self_test else gate.gate)(project, context, request)
 
     def compare(
@@ -222,7 +223,11 @@ class Project:
 
         project = self._open(measures=True, threshold=threshold, min_delta_us=min_delta_us, budget=budget)
         return bisect(
-            project, _context(project, progress, device, machine, cards, wait, verbose), good, bad, Selection(select)
+            project,
+            _context(project, progress, select, device, machine, cards, wait, verbose),
+            good,
+            bad,
+            Selection(select),
         )
 
     def alerts(
@@ -281,10 +286,14 @@ class Project:
         return project.with_options(Options.checked(**options))
 
 
-def _context(project: Workspace, progress: ProgressCallback, *options: Any) -> "MeasureContext":
+def _context(project: Workspace, progress: ProgressCallback, select: str | None, *options: Any) -> "MeasureContext":
+    from perf_history.formats.command_results import read_command_results
     from perf_history.measure.context import DeviceOptions, MeasureContext
 
-    return MeasureContext.open(project.settings, project.repository(), DeviceOptions(*options), progress)
+    context = MeasureContext.open(
+        project.settings, project.repository(), DeviceOptions(*options), read_command_results, progress
+    )
+    return replace(context, wanted=select or "")
 
 
 def _refuse_empty(*names: AnyPath | None) -> None:

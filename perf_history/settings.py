@@ -1,6 +1,7 @@
 """Reads `asv.conf.json`: the parts of asv's settings that we use, and our own under the key `perf_history`."""
 
 import math
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,9 +9,11 @@ from typing import Any
 
 import json5
 
+from perf_history.model.collectors import RESULT_FILE, Collector, CommandCollector, PytestCollector
 from perf_history.model.limits import LimitRules, Override
 from perf_history.model.metrics import METRIC_NAMES
 from perf_history.model.selection import Selection
+from perf_history.model.sheet import SheetOptions
 from perf_history.system.errors import UserError, prefixed
 from perf_history.system.fields import Fields
 from perf_history.system.text import read_text
@@ -18,6 +21,8 @@ from perf_history.system.text import read_text
 CONFIG_NAMES = ("asv.conf.json", "asv.conf.jsonc")
 MAX_CONFIG_BYTES = 100_000
 _DEFAULT_VERIFY_BUDGET_S = 900.0
+# A test may compile, and a command runs a whole suite.
+_COLLECTOR_TIMEOUT_S = 600
 _LIMIT_KEYS = ("threshold", "min_delta_us")
 _OUR_KEYS = (
     *_LIMIT_KEYS,
@@ -29,6 +34,9 @@ _OUR_KEYS = (
     "gate_budget_s",
     "verify_budget_s",
     "fail_on",
+    "pytest",
+    "command",
+    "columns",
 )
 
 
@@ -82,6 +90,7 @@ class Settings:
     store: Path
     source_roots: tuple[str, ...] | None
     limits: LimitRules
+    collector: Collector | None = None  # in place of an asv suite. `benchmark_dir` is then the project's folder
     rounds: int = 3
     gate_budget_s: float | None = None
     verify_budget_s: float = _DEFAULT_VERIFY_BUDGET_S
@@ -90,6 +99,12 @@ class Settings:
     @property
     def folder(self) -> Path:
         return self.path.parent
+
+    def in_suite(self, path: Path) -> bool:
+        """Whether this file, or the submodule of this name, is part of the benchmarks and not of the measured code."""
+        if not path.is_relative_to(self.benchmark_dir):
+            return self.collector is None and path in self.benchmark_dir.parents
+        return self.collector is None or self.collector.holds(path.relative_to(self.benchmark_dir).parts)
 
     def with_options(self, options: Options) -> "Settings":
         return replace(
@@ -138,26 +153,62 @@ def settings_from_mapping(config: Mapping[str, Any], path: Path) -> Settings:
     commit_url = asv.text("show_commit_url") or ""
     branches = [name for name in asv.value("branches", list, "a list") or [] if isinstance(name, str)]
     verify_budget_s = ours.number("verify_budget_s")
+    collector, repo, subdir = _collector(ours), asv.text("repo") or ".", asv.text("repo_subdir") or ""
+    if collector:
+        # A `repo` that is a URL names the repository around this file.
+        root = next(
+            (one for one in (path.parent / repo / "_").resolve().parents if (one / ".git").exists()), path.parent
+        )
+        benchmark_dir = root / subdir
+    else:
+        benchmark_dir = path.parent / (asv.text("benchmark_dir") or "benchmarks")
     return Settings(
         path=path,
         project=asv.text("project") or path.parent.name,
-        repo=asv.text("repo") or ".",
-        repo_subdir=asv.text("repo_subdir") or "",
+        repo=repo,
+        repo_subdir=subdir,
         branch=branches[0] if branches else None,
-        benchmark_dir=(path.parent / (asv.text("benchmark_dir") or "benchmarks")).resolve(),
+        benchmark_dir=benchmark_dir.resolve(),
         results_dir=path.parent / (asv.text("results_dir") or "results"),
         show_commit_url=commit_url if commit_url.startswith(("https://", "http://")) else None,
         build_command=asv.texts("build_command"),
         install_command=asv.texts("install_command"),
         install_timeout=asv.positive("install_timeout") or 600,
-        benchmark_timeout=asv.positive("default_benchmark_timeout") or 60,
+        benchmark_timeout=asv.positive("default_benchmark_timeout") or (_COLLECTOR_TIMEOUT_S if collector else 60),
         always_spawn=asv.text("launch_method") == "spawn",
         env_matrix=_env_matrix(asv.section("matrix")),
         store=path.parent / Path(ours.text("store") or ".perf-history/store").expanduser(),
         source_roots=ours.texts("source_roots"),
         limits=_limit_rules(ours),
+        collector=collector,
         verify_budget_s=_DEFAULT_VERIFY_BUDGET_S if verify_budget_s is None else verify_budget_s,
     ).with_options(Options.read(ours))
+
+
+def _collector(ours: Fields) -> Collector | None:
+    arguments, command = (_words(ours, key) for key in ("pytest", "command"))
+    if command is None:
+        if ours.values.get("columns") is not None:
+            raise ours.error("columns describes the results of `command`, which is not set.")
+        return None if arguments is None else PytestCollector(arguments)
+    if arguments is not None:
+        raise ours.error("pytest and `command` cannot both be set. Give each a configuration of its own.")
+    if not any(RESULT_FILE in word for word in command):
+        raise ours.error(f"command must say where the results go, with {RESULT_FILE}.")
+    columns = ours.section("columns", ("name", "value", "axes", "unit"))
+    value, axes = (
+        columns.values[key] if isinstance(columns.values.get(key), str) else columns.texts(key)
+        for key in ("value", "axes")
+    )
+    return CommandCollector(command, SheetOptions.checked(columns.text("name"), value, axes, columns.text("unit")))
+
+
+def _words(ours: Fields, key: str) -> tuple[str, ...] | None:
+    """A list, or one text that is split as a shell would."""
+    try:
+        return tuple(shlex.split(text)) if isinstance(text := ours.values.get(key), str) else ours.texts(key)
+    except ValueError:
+        raise ours.refusal(key, "a command line whose quotes are closed") from None
 
 
 def _parse_json(text: str) -> Mapping[str, Any]:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from perf_history.fleet.jobs import Answer, SuiteListing
+from perf_history.formats.command_results import read_command_results
 from perf_history.measure.checkout.bundle import SourceBundle
 from perf_history.measure.context import DeviceOptions, MeasureContext
 from perf_history.measure.devices import open_device
@@ -56,7 +57,9 @@ def _context(options: WorkerOptions, bundle: SourceBundle, *, for_timing: bool) 
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     with open_scratch() as scratch:
         # Ray has hidden all cards but this task's.
-        context = MeasureContext.open(*bundle.unpack(scratch.folder / "bundle"), replace(options.device, cards=1))
+        context = MeasureContext.open(
+            *bundle.unpack(scratch.folder / "bundle"), replace(options.device, cards=1), read_command_results
+        )
         with context.holding_card(for_timing=for_timing) as held:
             yield held
 

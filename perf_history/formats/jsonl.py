@@ -15,7 +15,7 @@ from perf_history.formats.numbers import finite_float, json_quantity
 from perf_history.formats.records import Record, text_at
 from perf_history.formats.source import BadInputError, ReadLog, Source, parse_json
 from perf_history.model import units
-from perf_history.model.case import CaseId, describe_value, encode_params
+from perf_history.model.case import CaseId, benchmark_name, describe_value, encode_params, whole_numbers
 from perf_history.model.methods import DEVICE_METHOD_PREFIX
 from perf_history.model.metrics import BANDWIDTH
 from perf_history.model.units import SECONDS
@@ -27,7 +27,6 @@ METHOD = f"{DEVICE_METHOD_PREFIX}profiler"
 OWN_KEY = "perf_history"
 _OWN_TEXTS = ("env", "run_id", "status", "reason", "method", "benchmark_version", "disturbance")
 _OWN_DATES = ("commit_date", "measured_at")
-_WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,14})(\.0)?")
 
 
 def jsonl_case(benchmark: str, params: str, jsonl_identity: object) -> CaseId:
@@ -36,7 +35,7 @@ def jsonl_case(benchmark: str, params: str, jsonl_identity: object) -> CaseId:
     The arguments are the row's columns; `jsonl_identity` may be None or NaN.
     """
     kernel, operation, all_params = _identity(benchmark, params, jsonl_identity)
-    return CaseId(_benchmark_name(kernel, operation), encode_params(_canonical(all_params)))
+    return CaseId(benchmark_name(kernel, operation), encode_params(whole_numbers(all_params)))
 
 
 def case_of_line(line: str) -> tuple[CaseId, str | None] | None:
@@ -71,16 +70,6 @@ def _identity(benchmark: str, params: str, jsonl_identity: Any) -> tuple[str, st
         declared = json.loads(jsonl_identity)
     all_params = {**declared.get("params", {}), **json.loads(params)}
     return declared.get("kernel", benchmark), declared.get("operation", ""), all_params
-
-
-def _benchmark_name(kernel: str, operation: str) -> str:
-    return f"{kernel}.{operation}" if operation else kernel
-
-
-def _canonical(params: dict[str, Any]) -> dict[str, Any]:
-    """Tools that have handled a baseline may have turned 4096 into 4096.0 or "4096"."""
-    whole = {name: _WHOLE_NUMBER.fullmatch(str(value)) for name, value in params.items()}
-    return {name: int(match[1]) if (match := whole[name]) else value for name, value in params.items()}
 
 
 def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
@@ -129,9 +118,9 @@ def _record(entry: Any) -> Record | None:
         raise BadInputError("params is not a JSON object")
     own = _in_lower_case(records.object_at(entry, OWN_KEY))
     if not own:
-        kernel, operation, params = kernel.strip(), operation.strip(), _canonical(records.plain_json(params))
+        kernel, operation, params = kernel.strip(), operation.strip(), whole_numbers(records.plain_json(params))
     fixed = records.plain_json(records.object_at(own, "fixed_params"))
-    benchmark = text_at(own, "benchmark") or _benchmark_name(kernel, operation)
+    benchmark = text_at(own, "benchmark") or benchmark_name(kernel, operation)
     declared = benchmark != kernel or fixed
     columns: dict[str, Any] = {name: text_at(own, name) for name in _OWN_TEXTS} if own else {"method": METHOD}
     columns |= {name: parse_date(text_at(own, name)) for name in _OWN_DATES}

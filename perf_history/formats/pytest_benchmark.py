@@ -1,6 +1,5 @@
 """The JSON of pytest-benchmark's `--benchmark-json` and `--benchmark-save`."""
 
-import re
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +13,6 @@ from perf_history.model.case import pytest_params
 from perf_history.model.units import SECONDS
 
 _NO_COMMIT = ("unversioned", "unknown")
-_UNSERIALIZABLE = re.compile(r"UNSERIALIZABLE\[(.*)\]", re.DOTALL)
 
 
 def recognises(source: Source) -> bool:
@@ -52,7 +50,7 @@ def _record(entry: dict[str, Any], shared: Record) -> Record | None:
     params = object_at(entry, "params")
     return records.measurement(
         name,
-        pytest_params(params, case_id.removesuffix("]"), _repr_of) if bracket or params else {},
+        pytest_params(params, case_id.removesuffix("]")) if bracket or params else {},
         json_number(stats["median"], "median"),
         SECONDS,
         # What pytest-benchmark calls rounds all run in one process, so together they are one round of ours.
@@ -60,8 +58,3 @@ def _record(entry: dict[str, Any], shared: Record) -> Record | None:
         calls_per_sample=whole_number(stats.get("iterations"), "iterations"),
         **shared,
     )
-
-
-def _repr_of(value: Any) -> str | None:
-    match = _UNSERIALIZABLE.fullmatch(value) if isinstance(value, str) else None
-    return match[1] if match else None

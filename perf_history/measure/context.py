@@ -1,6 +1,8 @@
 """Where and how one command measures."""
 
-from collections.abc import Iterator
+import importlib.util
+import os
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import Any
 from perf_history.measure import naming
 from perf_history.measure.checkout.build import BuildError
 from perf_history.measure.checkout.code import CHECKOUT_NAME, prepare_code
+from perf_history.measure.checkout.isolation import CodeTree
 from perf_history.measure.devices import DEVICE_VARIABLE, open_device
 from perf_history.measure.devices.base import Device
 from perf_history.measure.devices.pool import Cards, given_cards
@@ -17,6 +20,11 @@ from perf_history.measure.processes.scratch import Scratch, open_scratch
 from perf_history.measure.processes.workers import WorkerPool
 from perf_history.measure.session import Session
 from perf_history.measure.suites.catalog import Catalog
+from perf_history.measure.suites.command import Command, CommandSession, ResultReader
+from perf_history.measure.suites.pytest_.messages import PytestSuite
+from perf_history.measure.suites.pytest_.overlay import lay_tests_over
+from perf_history.measure.suites.pytest_.session import PytestSession
+from perf_history.model.collectors import CommandCollector, PytestCollector
 from perf_history.settings import Settings
 from perf_history.system.errors import UserError
 from perf_history.system.fields import Fields
@@ -48,8 +56,10 @@ class MeasureContext:
     device: Device
     machine: str
     options: DeviceOptions
+    read_results: ResultReader  # handed in, since the readers of files come after this part
     progress: ProgressCallback = ignore
     cards: Cards | None = None  # those to choose from, until `device` is the one that is held
+    wanted: str = ""  # a selection. A suite that has to run a test to name its cases may leave out the others
 
     @property
     def env(self) -> str:
@@ -57,14 +67,19 @@ class MeasureContext:
 
     @classmethod
     def open(
-        cls, settings: Settings, repository: Repository, options: DeviceOptions, progress: ProgressCallback = ignore
+        cls,
+        settings: Settings,
+        repository: Repository,
+        options: DeviceOptions,
+        read_results: ResultReader,
+        progress: ProgressCallback = ignore,
     ) -> "MeasureContext":
         device = open_device(options.device)
         refuse_stand_in(device, settings.store, settings.results_dir)
         naming.note_unused_matrix(settings)
         cards = Cards(given_cards(device, options.cards), options.wait)
         machine = naming.machine_name(device, options.machine)
-        return cls(settings, repository, device, machine, options, progress, cards)
+        return cls(settings, repository, device, machine, options, read_results, progress, cards)
 
     def flags(self) -> dict[str, Any]:
         """Those with which a printed command measures in the same way."""
@@ -79,41 +94,77 @@ class MeasureContext:
     @contextmanager
     def session(self, commit: str | None, *, own_suite: bool = False) -> Iterator[Session]:
         """Imports `commit`, or the working tree for None. The suite is the working tree's unless `own_suite`."""
-        if not own_suite and not (self.settings.benchmark_dir / "__init__.py").is_file():
-            raise UserError(f"{self.settings.benchmark_dir} has no __init__.py. Is `benchmark_dir` right?")
+        if not own_suite:
+            self._require_suite()
         with ExitStack() as stack:
             scratch = stack.enter_context(open_scratch())
-            suite_folder = self.settings.benchmark_dir
+            settings, suite_folder = self.settings, self.settings.benchmark_dir
             if own_suite:
                 suite_folder = scratch.folder / CHECKOUT_NAME / suite_folder.relative_to(self.repository.root)
-            pool: WorkerPool | None = None
+            rest = suite_folder, scratch, self.device, settings.benchmark_timeout, self.progress
             try:
                 with _naming_a_full_disk(scratch):
-                    pool = stack.enter_context(closing(self._start_pool(commit, suite_folder, scratch)))
+                    amend = None if own_suite else self._overlay(commit)
+                    code = prepare_code(settings, self.repository, commit, scratch.folder, scratch, amend)
             except BuildError as error:
                 unbuilt = Catalog(problems={"": f"the build failed: {error}"})
+                yield Session(None, lambda: unbuilt, *rest)
+                return
+            if isinstance(settings.collector, CommandCollector):
+                yield CommandSession(self._command(settings.collector, code, scratch), *rest)
+                return
+            pool = stack.enter_context(closing(self._start_pool(code, suite_folder, scratch)))
 
             def discover() -> Catalog:
                 with _naming_a_full_disk(scratch):
-                    return replace(pool.discover(), folder=self.settings.benchmark_dir) if pool else unbuilt
+                    return replace(pool.discover(), folder=settings.benchmark_dir)
 
-            timeout = self.settings.benchmark_timeout
-            yield Session(pool, discover, suite_folder, scratch, self.device, timeout, self.progress)
+            yield (PytestSession if settings.collector else Session)(pool, discover, *rest)
 
-    def _start_pool(self, commit: str | None, suite_folder: Path, scratch: Scratch) -> WorkerPool:
-        variables = {
+    def _require_suite(self) -> None:
+        if self.settings.collector is None and not (self.settings.benchmark_dir / "__init__.py").is_file():
+            raise UserError(f"{self.settings.benchmark_dir} has no __init__.py. Is `benchmark_dir` right?")
+
+    def _project_in(self, tree: Path) -> Path:
+        """Where pytest or the command runs."""
+        return Path(os.path.normpath(tree / self.settings.repo_subdir))
+
+    def _overlay(self, commit: str | None) -> Callable[[Path], None] | None:
+        """Tests run inside the checkout, so those of another tree are copied into it."""
+        collector, source = self.settings.collector, self.settings.benchmark_dir
+        if not isinstance(collector, PytestCollector) or (commit, source) == (
+            None,
+            self._project_in(self.repository.root),
+        ):
+            return None
+        return lambda checkout: lay_tests_over(collector, source, self._project_in(checkout))
+
+    def _variables(self) -> dict[str, str]:
+        return {
             **self.device.environment(),
             **naming.matrix_variables(self.settings),
             DEVICE_VARIABLE: self.device.kind,
             "ASV_ENV_NAME": self.env,
             "ASV_ENV_TYPE": naming.ENVIRONMENT_TYPE,
         }
-        code = prepare_code(self.settings, self.repository, commit, scratch.folder, scratch)
+
+    def _command(self, collector: CommandCollector, code: CodeTree, scratch: Scratch) -> Command:
+        folder, timeout = self._project_in(code.checkout), self.settings.benchmark_timeout
+        return Command(
+            collector, folder, code, self._variables(), scratch, self.read_results, timeout, self.options.verbose
+        )
+
+    def _start_pool(self, code: CodeTree, suite_folder: Path, scratch: Scratch) -> WorkerPool:
+        suite: Path | PytestSuite = suite_folder
+        if isinstance(collector := self.settings.collector, PytestCollector):
+            if not importlib.util.find_spec("pytest"):
+                raise UserError("The setting `pytest` needs pytest. Install it beside perf-history.")
+            suite = PytestSuite(self._project_in(code.checkout), collector.arguments, self.wanted)
         return WorkerPool(
             code,
-            suite_folder,
+            suite,
             scratch,
-            variables,
+            self._variables(),
             always_spawn=self.settings.always_spawn or not self.device.can_fork,
             show_output=self.options.verbose,
         )

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from perf_history.measure.card_round import CardRound
 from perf_history.measure.devices.base import Device
@@ -26,7 +26,7 @@ from perf_history.system.progress import ProgressCallback, Tick, stage
 from perf_history.system.text import count
 
 # Each compiling process also holds a case's tensors on the device.
-_MOST_COMPILERS = 8
+MOST_COMPILERS = 8
 _FULL_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT)
 
 
@@ -82,7 +82,7 @@ class Session:
             random.Random(0).shuffle(kernels)
             # A card's cases are timed apart from their check, which several processes can therefore share out.
             tasks = [self._task("check" if self._is_card else "compile", case) for case in kernels]
-            for task, outcome in self._pool.run(tasks, min(len(os.sched_getaffinity(0)), _MOST_COMPILERS)):
+            for task, outcome in self._pool.run(tasks, min(len(os.sched_getaffinity(0)), MOST_COMPILERS)):
                 # Any other failure may come from sharing the device, and shows again in the first round if it is real.
                 if task.case and (outcome == task.timed_out or outcome.status == "wrong"):
                     self._add(task.case, outcome)
@@ -100,22 +100,10 @@ class Session:
     def run_round(self, cases: Iterable[CaseId], *, brief: bool = False, tick: Tick = lambda: None) -> None:
         """Measures once more, in fresh processes, each of these cases that has not ended."""
         open_cases = self._open_cases(cases)
-        if self._pool is None or not open_cases:
+        if not open_cases:
             return
-        kernels = [case for case in open_cases if case.benchmark.is_kernel]
-        others = [case for case in open_cases if not case.benchmark.is_kernel]
-        # Where a tensor lies moves its time by a few percent. Another order each round turns that bias into spread.
-        random.Random(len(self.measurements[open_cases[0].id].parts)).shuffle(kernels)
         disturbance = disturbance_of(self._device)
-        with self._pool.in_turn() as run:
-            outcomes = self._measure_each(run, kernels, brief, tick)
-            if kernels and "ceiling_gbs" not in self.ceilings:
-                found = run(Task(action="ceiling", timeout=IMPORT_TIMEOUT_S, process_key=KERNELS))
-                self.ceilings |= {"ceiling_gbs": found.ceiling_gbs, "peak_gbs": found.peak_gbs}
-            if kernels and self._is_card:
-                self._pool.start_spare()
-                outcomes |= self._trace(run, outcomes, brief)
-            outcomes |= self._measure_each(run, others, brief, tick)
+        outcomes = self._outcomes(open_cases, brief, tick)
         # Work that fits between these two looks touches one round, which the median over rounds passes over.
         disturbance = disturbance or disturbance_of(self._device)
         for case in open_cases:
@@ -138,6 +126,24 @@ class Session:
         """Whether a full disk is the likely cause. A compiler or a dying process does not always say so."""
         says_so = any(os.strerror(number) in failure for number in _FULL_DISK_ERRORS)
         return says_so or self._scratch.is_full()
+
+    def _outcomes(self, open_cases: Sequence[CatalogCase], brief: bool, tick: Tick) -> dict[CaseId, Measurement]:
+        """One round. Each way of declaring benchmarks has its own."""
+        pool = cast(WorkerPool, self._pool)  # without one, no case is open
+        kernels = [case for case in open_cases if case.benchmark.is_kernel]
+        others = [case for case in open_cases if not case.benchmark.is_kernel]
+        # Where a tensor lies moves its time by a few percent. Another order each round turns that bias into spread.
+        random.Random(len(self.measurements[open_cases[0].id].parts)).shuffle(kernels)
+        with pool.in_turn() as run:
+            outcomes = self._measure_each(run, kernels, brief, tick)
+            if kernels and "ceiling_gbs" not in self.ceilings:
+                found = run(Task(action="ceiling", timeout=IMPORT_TIMEOUT_S, process_key=KERNELS))
+                self.ceilings |= {"ceiling_gbs": found.ceiling_gbs, "peak_gbs": found.peak_gbs}
+            if kernels and self._is_card:
+                pool.start_spare()
+                outcomes |= self._trace(run, outcomes, brief)
+            outcomes |= self._measure_each(run, others, brief, tick)
+        return outcomes
 
     def _measure_each(
         self, run: Callable[[Task], Any], cases: Sequence[CatalogCase], brief: bool, tick: Tick

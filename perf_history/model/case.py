@@ -3,11 +3,13 @@
 import ast
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 # Longer reprs are kept as text: parsing one can exhaust the stack.
 _LONGEST_LITERAL = 2000
+_WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,14})(\.0)?")
+_UNSERIALIZABLE = re.compile(r"UNSERIALIZABLE\[(.*)\]", re.DOTALL)
 # An address changes with every run. So do the elements of a random tensor, and those of a large one are left out.
 _NO_NAME = re.compile(r" at 0x[0-9a-fA-F]+|\n|\b\w*([tT]ensor|[aA]rray|matrix)\((?!\w+=)")
 
@@ -50,11 +52,27 @@ def params_from_reprs(names: Sequence[str], reprs: Sequence[str]) -> str:
     return encode_params(dict(zip(axis_names(names[: len(reprs)], len(reprs)), map(decode_repr, reprs), strict=True)))
 
 
-def pytest_params(params: Mapping[str, Any], case_id: str, repr_of: Callable[[Any], str | None]) -> dict[str, Any]:
-    """A test's parameters. pytest's id for the case stands in for any object whose repr is no name for it.
+def plugin_case(kernel: str, operation: str, params: Mapping[str, Any]) -> CaseId:
+    """The case that a TileKernels-style plugin means by these."""
+    return CaseId(benchmark_name(kernel.strip(), operation.strip()), encode_params(whole_numbers(params)))
 
-    `repr_of` gives the repr of a value that is such an object, and None for one that JSON holds.
-    """
+
+def benchmark_name(kernel: str, operation: str) -> str:
+    return f"{kernel}.{operation}" if operation else kernel
+
+
+def whole_numbers(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Tools that have handled a baseline may have turned 4096 into 4096.0 or "4096"."""
+    whole = {name: _WHOLE_NUMBER.fullmatch(str(value)) for name, value in params.items()}
+    return {name: int(match[1]) if (match := whole[name]) else value for name, value in params.items()}
+
+
+def pytest_params(params: Mapping[str, Any], case_id: str) -> dict[str, Any]:
+    """From those in pytest-benchmark's JSON. pytest's id for the case stands in for an object whose repr is no name."""
+
+    def repr_of(value: Any) -> str | None:
+        match = _UNSERIALIZABLE.fullmatch(value) if isinstance(value, str) else None
+        return match[1] if match else None
 
     def is_stable(value: Any) -> bool:
         if (text := repr_of(value)) is not None:

@@ -17,7 +17,8 @@ from perf_history.system.errors import UserError, suggestion
 MAX_LENGTH = 10_000
 MAX_DEPTH = 50
 
-_Test = Callable[[str, Mapping[str, Any]], bool]
+# It gives None where the answer depends on what is not known yet: the name, or a parameter that `_Partial` lacks.
+_Test = Callable[[str | None, Mapping[str, Any]], bool | None]
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _KEYWORDS = ("and", "or", "not")
 _TOKEN = re.compile(
@@ -35,6 +36,10 @@ _CAMEL_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
 class _Token(NamedTuple):
     kind: str  # bracket, operator, keyword or text
     text: str
+
+
+class _Partial(dict[str, Any]):
+    """Some of a case's parameters."""
 
 
 class Selection:
@@ -57,7 +62,12 @@ class Selection:
         return not self.expression
 
     def matches(self, benchmark: str, params: Mapping[str, Any]) -> bool:
-        return self._test(benchmark, params)
+        return bool(self._test(benchmark, params))
+
+    def may_match(self, benchmarks: Iterable[str] | None, some_params: Mapping[str, Any]) -> bool:
+        """Whether a case of one of these benchmarks, or of any, can be selected if it has these parameters and more."""
+        names: Iterable[str | None] = benchmarks or [None]
+        return any(self._test(name, _Partial(some_params)) is not False for name in names)
 
     def __contains__(self, case: CaseId) -> bool:
         return self.selects_everything or self.matches(case.benchmark, case.decoded_params())
@@ -84,6 +94,17 @@ def expression_for(case: CaseId) -> str:
 def _quote(text: str) -> str:
     is_plain = re.fullmatch(r"[\w.^$\\+-]+", text) and text.lower() not in _KEYWORDS
     return text if is_plain else '"' + text.replace('"', '""') + '"'
+
+
+def _settled_by(decisive: bool, answers: Iterable[bool | None]) -> bool | None:
+    """`or` for True, and `and` for False."""
+    settled: bool | None = not decisive
+    for answer in answers:
+        if answer is None:
+            settled = None
+        elif answer == decisive:
+            return decisive
+    return settled
 
 
 class _Parser:
@@ -124,20 +145,20 @@ class _Parser:
         tests = [self._conjunction(depth)]
         while self._take("keyword", "or"):
             tests.append(self._conjunction(depth))
-        return lambda benchmark, params: any(test(benchmark, params) for test in tests)
+        return lambda benchmark, params: _settled_by(True, (test(benchmark, params) for test in tests))
 
     def _conjunction(self, depth: int) -> _Test:
         tests = [self._term(depth)]
         while self._take("keyword", "and"):
             tests.append(self._term(depth))
-        return lambda benchmark, params: all(test(benchmark, params) for test in tests)
+        return lambda benchmark, params: _settled_by(False, (test(benchmark, params) for test in tests))
 
     def _term(self, depth: int) -> _Test:
         if depth > MAX_DEPTH:
             raise self._error(f"it is nested more than {MAX_DEPTH} deep")
         if self._take("keyword", "not"):
             negated = self._term(depth + 1)
-            return lambda benchmark, params: not negated(benchmark, params)
+            return lambda benchmark, params: None if (holds := negated(benchmark, params)) is None else not holds
         if self._take("bracket", "("):
             inner = self._disjunction(depth + 1)
             if not self._take("bracket", ")"):
@@ -148,14 +169,18 @@ class _Parser:
             return self._comparison(text, comparison.text, self._text(f"a value after {text}{comparison.text}"))
         pattern = self._regex(text, re.IGNORECASE)
         # `gate_fwd` also finds `GateFwd`: people type the operator's name, not the suite's.
-        return lambda benchmark, params: bool(
-            pattern.search(benchmark) or pattern.search(_CAMEL_HUMP.sub("_", benchmark))
+        return lambda benchmark, params: (
+            None
+            if benchmark is None
+            else bool(pattern.search(benchmark) or pattern.search(_CAMEL_HUMP.sub("_", benchmark)))
         )
 
     def _comparison(self, name: str, sign: str, text: str) -> _Test:
         self.parameter_names.add(name)
         holds = self._value_test(sign, text)
-        return lambda benchmark, params: name in params and holds(params[name])
+        return lambda benchmark, params: (
+            holds(params[name]) if name in params else None if isinstance(params, _Partial) else False
+        )
 
     def _value_test(self, sign: str, text: str) -> Callable[[Any], bool]:
         if sign == "~":

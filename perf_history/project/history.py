@@ -57,7 +57,7 @@ def analyse(project: Workspace, more_columns: Sequence[str] = ()) -> Analysis:
 
     changes = [*level_changes(history, _round_spreads(project, history, triage)), *outages(history)]
     if repository:
-        changes = list(map(SuiteEdits(repository, tip, project.settings.benchmark_dir, history).placed, changes))
+        changes = list(map(SuiteEdits(repository, tip, project.settings, history).placed, changes))
     alerts = with_earlier_ids(group_changes(changes, timeline), history)
     trailers, malformed = read_trailers(repository, tip, timeline) if repository and alerts else ({}, {})
     with prefixed(project.triage_path):

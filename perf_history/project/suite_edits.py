@@ -16,12 +16,14 @@ from perf_history.analysis.history.changes import Change, Span
 from perf_history.analysis.history.outages import ABSENT_REASON
 from perf_history.analysis.history.series import History
 from perf_history.model.causes import VERSION_COLUMNS
+from perf_history.settings import Settings
 from perf_history.system.git import Repository
 
 
 class SuiteEdits:
-    def __init__(self, repository: Repository, tip: str, folder: Path, history: History) -> None:
-        self._repository, self._tip, self._folder, self._history = repository, tip, folder, history
+    def __init__(self, repository: Repository, tip: str, settings: Settings, history: History) -> None:
+        self._repository, self._tip, self._settings, self._history = repository, tip, settings, history
+        self._folder = settings.benchmark_dir
         self._found: dict[object, Span | None] = {}
 
     def placed(self, change: Change) -> Change:
@@ -79,7 +81,9 @@ class SuiteEdits:
         for name, *files in (record.split("\0") for record in log.split("\x01")[1:]):
             if position := self._history.timeline.position_of.get(name):
                 paths = (root / file.lstrip("\n") for file in files if file.strip())
-                edits[position] = [path for path in paths if self._folder in path.parents]
+                edits[position] = [
+                    path for path in paths if self._folder in path.parents and self._settings.in_suite(path)
+                ]
         return edits
 
 

@@ -40,7 +40,9 @@ def bench(project: Workspace, context: MeasureContext, request: BenchRequest) ->
     saved = Baseline(request.save) if request.save else None
     rounds = request.options.rounds or (project.settings.rounds if base or saved else 1)
 
-    with nullcontext(context) if list_only else context.holding_card() as context, context.session(None) as session:
+    # To name its cases, a test or a command has to run.
+    uses_card = not list_only or project.settings.collector
+    with context.holding_card() if uses_card else nullcontext(context) as context, context.session(None) as session:
         cases = session.catalog.choose(selection)
         if not list_only:
             session.measure(cases, rounds)

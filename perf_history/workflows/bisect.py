@@ -10,7 +10,7 @@ from perf_history.measure.context import MeasureContext
 from perf_history.measure.results import results_of
 from perf_history.measure.session import Session
 from perf_history.model.limits import LimitRules
-from perf_history.model.selection import Selection
+from perf_history.model.selection import Selection, expression_for
 from perf_history.model.units import format_change
 from perf_history.project.workspace import Workspace
 from perf_history.results.comparison import BisectResult
@@ -52,7 +52,7 @@ def bisect(
             return _no_change(verdicts)
         if len(commits) == 2:
             return _found(bad, overall, [])
-        return _Search(keep, context, anchor, overall).run(commits)
+        return _Search(keep, replace(context, wanted=expression_for(overall.case)), anchor, overall).run(commits)
 
 
 def _clearest_change(verdicts: Sequence[CaseVerdict]) -> CaseVerdict | None:

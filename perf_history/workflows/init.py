@@ -9,6 +9,7 @@ from pathlib import Path
 from perf_history.project.workspace import config_below
 from perf_history.settings import CONFIG_NAMES, Settings, nearest_config, parse_settings, read_settings
 from perf_history.starter import origins
+from perf_history.starter.benchmark_tests import pytest_arguments
 from perf_history.starter.rendering import render
 from perf_history.starter.workflows import OTHER_PROJECT, script_files, workflow_files
 from perf_history.system import atomic
@@ -17,6 +18,7 @@ from perf_history.system.git import GitError, Repository
 from perf_history.system.text import storable
 
 _INSTALLER = f"{OTHER_PROJECT.scripts}/project.sh"
+_SUITE_START = ("__init__.py", "example_kernels.py")
 _IGNORED = {".perf-history/.gitignore": "*\n!/.gitignore\n"}
 
 
@@ -51,7 +53,11 @@ def start_project(config: Path | None, source: str | None, *, workflows: bool = 
             "The workflows need to know where to get perf-history, which is not on PyPI. Set the repository variable "
             "PERF_HISTORY_SOURCE to its URL, as in git+https://HOST/PATH@COMMIT."
         )
-    if not importlib.util.find_spec("torch"):
+    if is_new and settings.collector:
+        result.notes.append(
+            "Found benchmarks among the pytest tests. The setting `pytest` holds the arguments for them."
+        )
+    if any(path.name == _SUITE_START[1] for path in files) and not importlib.util.find_spec("torch"):
         result.notes.append("The example suite is skipped until PyTorch is installed beside perf-history.")
     return result
 
@@ -81,6 +87,7 @@ def _new_config(folder: Path, repository: Repository) -> str:
         branch=_main_branch(repository),
         commit_url=origins.commit_url(repository),
         source_roots=["python"] if has_python_folder else None,
+        pytest=pytest_arguments(folder),
     )
 
 
@@ -93,13 +100,15 @@ def _main_branch(repository: Repository) -> str:
 
 
 def _suite_files(settings: Settings) -> dict[Path, str]:
-    suite = settings.benchmark_dir
+    suite, ignored = settings.benchmark_dir, {settings.folder / name: text for name, text in _IGNORED.items()}
+    if settings.collector or any(path.name not in _SUITE_START for path in suite.rglob("*.py")):
+        return ignored
     return {
         suite / "__init__.py": "",
         suite / "example_kernels.py": render("example_kernels.py.jinja"),
         # To the gate, a file that git does not ignore is an uncommitted change.
         **({} if suite.exists() else {suite / ".gitignore": "__pycache__/\n"}),
-        **{settings.folder / name: text for name, text in _IGNORED.items()},
+        **ignored,
     }
 
 

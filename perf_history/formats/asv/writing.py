@@ -57,7 +57,9 @@ class TreeWriter:
 
     def describe(self, cases: Iterable[Record], discovered: Sequence[Mapping[str, Any]] = ()) -> None:
         """Lists asv's `discovered` benchmarks, and whatever else the `cases`, oldest first, belong to."""
-        given = {benchmark["name"]: dict(benchmark) for benchmark in discovered}
+        # The cases of a pytest test or a command form no grid of their own, so theirs grows with what is measured.
+        given = {benchmark["name"]: dict(benchmark) for benchmark in discovered if "params" in benchmark}
+        versions = {benchmark["name"]: benchmark["version"] for benchmark in discovered}
         # Projects track this file, and asv's versions describe one benchmark with different keys.
         before = self._before.descriptions
         changed = {name: one for name, one in given.items() if _essence(one) != _essence(before.get(name, {}))}
@@ -65,7 +67,8 @@ class TreeWriter:
         for name, rows in _grouped(cases, "benchmark").items():
             if name not in given:
                 try:
-                    self._catalog.descriptions[name] = self._description(name, rows)
+                    version = {"version": versions[name]} if name in versions else {}
+                    self._catalog.descriptions[name] = self._description(name, rows) | version
                 except BadInputError as error:
                     self._leave_out(name, error)
         path = self._results_dir / CATALOG_FILE

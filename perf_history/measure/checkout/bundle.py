@@ -67,7 +67,11 @@ class SourceBundle:
 def pack(settings: Settings, repository: Repository, commits: Collection[str]) -> SourceBundle:
     """The commits, the working tree's tracked files, and the suite, tracked or not."""
     tracked = [repository.root / name for name in repository.paths("ls-files", "--recurse-submodules")]
-    suite = [path for path in settings.benchmark_dir.rglob("*") if "__pycache__" not in path.parts]
+    if settings.collector:
+        untracked = repository.paths("ls-files", "--others", "--exclude-standard")
+        suite = list(filter(settings.in_suite, (repository.root / name for name in untracked)))
+    else:
+        suite = [path for path in settings.benchmark_dir.rglob("*") if "__pycache__" not in path.parts]
     results = (settings.store, settings.results_dir)
     paths = {path for path in (*tracked, *suite, settings.path) if not any(map(path.is_relative_to, results))}
     # A link to a file travels as that file, since what it points to may stay behind.

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 from perf_history.measure.checkout.build import (
@@ -23,19 +24,29 @@ _LFS_KEY = re.compile(r"(filter\.lfs|lfs|remote|http|credential|url)\.")
 
 
 def prepare_code(
-    settings: Settings, repository: Repository, commit: str | None, folder: Path, scratch: Scratch
+    settings: Settings,
+    repository: Repository,
+    commit: str | None,
+    folder: Path,
+    scratch: Scratch,
+    amend: Callable[[Path], None] | None = None,
 ) -> CodeTree:
-    """Checks `commit` out under `folder` and builds it there. None stands for the working tree."""
+    """Checks `commit` out under `folder` and builds it there. None stands for the working tree.
+
+    `amend` changes the checkout before the build. It never gets the user's own tree.
+    """
     working_tree_roots = _source_roots(settings, repository.root)
     checkout = folder / CHECKOUT_NAME
     if commit:
         check_out(repository, commit, checkout)
         _copy_version_files(repository, checkout)
-    elif has_build_steps(settings):
+    elif has_build_steps(settings) or amend:
         _copy_working_tree(repository, checkout)
         _copy_version_files(repository, checkout)
     else:
         checkout = repository.root
+    if amend:
+        amend(checkout)
     variables = {
         "ASV": "true",
         "ASV_PROJECT": settings.project,

@@ -26,6 +26,7 @@ class Task:
     # Tasks with the same key may follow each other in one process.
     process_key: object = None
     case: CatalogCase | None = None
+    test: str | None = None  # a pytest node id, in place of a case
     cache_folder: Path | None = None
     calls_per_sample: int | None = None
     brief: bool = False

@@ -14,18 +14,32 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, Protocol
 
 from perf_history.measure.checkout.isolation import CodeTree
 from perf_history.measure.devices import open_device
+from perf_history.measure.processes.messages import Task
 from perf_history.measure.processes.tasks import TaskRunner
+from perf_history.measure.suites.pytest_.messages import PytestSuite
 
 _PROBE_TIMEOUT_S = 5
 
 
+class _Runner(Protocol):
+    def run(self, task: Task) -> object: ...
+
+
+def _runner(code: CodeTree, suite: Path | PytestSuite) -> _Runner:
+    if isinstance(suite, Path):
+        return TaskRunner(code, suite)
+    from perf_history.measure.suites.pytest_.runner import PytestRunner
+
+    return PytestRunner(code, suite)
+
+
 def serve(commands: "Connection") -> None:
-    code, suite_folder, import_once = commands.recv()
-    runner = TaskRunner(code, suite_folder) if import_once else None
+    code, suite, import_once = commands.recv()
+    runner = _runner(code, suite) if import_once else None
     commands.send(_can_fork())
     # Otherwise each child's first collection would touch, and so copy, every imported object.
     gc.freeze()
@@ -35,7 +49,7 @@ def serve(commands: "Connection") -> None:
             request, argument = commands.recv()
             if request == "fork":
                 log, is_spare = argument
-                child = _start_child(commands, log, is_spare, runner, code, suite_folder)
+                child = _start_child(commands, log, is_spare, runner, code, suite)
                 children.add(child)
                 commands.send(child)
             else:
@@ -53,9 +67,9 @@ def _start_child(
     commands: "Connection",
     log: Path | None,
     is_spare: bool,
-    runner: TaskRunner | None,
+    runner: _Runner | None,
     code: CodeTree,
-    suite_folder: Path,
+    suite: Path | PytestSuite,
 ) -> int:
     with Connection(recv_handle(commands)) as tasks:
         os.set_inheritable(tasks.fileno(), False)
@@ -64,7 +78,7 @@ def _start_child(
             commands.close()
             if log:
                 _redirect_output(log)
-            own = runner or TaskRunner(code, suite_folder)
+            own = runner or _runner(code, suite)
             if is_spare:
                 with contextlib.suppress(Exception):  # its first task will meet the fault again, and report it
                     open_device().load_driver()
@@ -73,7 +87,7 @@ def _start_child(
         return _fork(work)
 
 
-def _work_on(tasks: "Connection", runner: TaskRunner) -> None:
+def _work_on(tasks: "Connection", runner: _Runner) -> None:
     with contextlib.suppress(EOFError):
         while True:
             task = tasks.recv()

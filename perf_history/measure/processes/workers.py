@@ -18,6 +18,7 @@ from perf_history.measure.checkout.isolation import CodeTree
 from perf_history.measure.processes.messages import KERNELS, Task
 from perf_history.measure.processes.scratch import Scratch
 from perf_history.measure.suites.catalog import Catalog
+from perf_history.measure.suites.pytest_.messages import PytestSuite
 from perf_history.model.measurement import BROKEN, Measurement
 from perf_history.system.errors import UserError
 
@@ -42,7 +43,7 @@ class WorkerPool:
     def __init__(
         self,
         code: CodeTree,
-        suite_folder: Path,
+        suite: Path | PytestSuite,
         scratch: Scratch,
         variables: Mapping[str, str],
         *,
@@ -57,7 +58,7 @@ class WorkerPool:
             # The workers run in other folders.
             entries = (str(Path(entry).absolute()) for entry in search_path.split(os.pathsep))
             self._environment["PYTHONPATH"] = os.pathsep.join(entries)
-        self._subject = code, suite_folder
+        self._subject = code, suite
         # It imports while the caller goes on, until `discover`.
         self._start_server(import_once=not always_spawn)
 
@@ -88,7 +89,7 @@ class WorkerPool:
             # Importing crashed it, or made it unsafe to fork.
             self._start_server(import_once=False)
             if not self._is_server_ready():
-                raise UserError(f"Cannot start a measuring process: {_tail(self._log_path('server'))}")
+                raise UserError(f"Cannot start a measuring process: {log_tail(self._log_path('server'))}")
         with self.in_turn() as run:
             found = run(Task(action="discover", timeout=IMPORT_TIMEOUT_S))
         return (
@@ -189,7 +190,7 @@ class WorkerPool:
         except (EOFError, ConnectionError):
             code = self._stop(worker)
             ending = f"exited with code {code}" if code >= 0 else f"was killed ({signal.strsignal(-code)})"
-            return Measurement(status="failed", reason=f"its process {ending}. {_tail(worker.log)}".strip())
+            return Measurement(status="failed", reason=f"its process {ending}. {log_tail(worker.log)}".strip())
 
     def _fork(self, *, is_spare: bool = False) -> _Worker:
         self._started += 1
@@ -212,14 +213,14 @@ class WorkerPool:
             return int(self._commands.recv())
         except (EOFError, OSError):
             raise UserError(
-                f"The process that starts the measuring ones died. {_tail(self._log_path('server'))}"
+                f"The process that starts the measuring ones died. {log_tail(self._log_path('server'))}"
             ) from None
 
     def _log_path(self, name: str) -> Path | None:
         return None if self._show_output else self._scratch.folder / f"{name}.log"
 
 
-def _tail(log: Path | None) -> str:
+def log_tail(log: Path | None) -> str:
     if log is None or not log.exists():
         return ""
     with log.open("rb") as file:

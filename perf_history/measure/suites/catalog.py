@@ -64,7 +64,9 @@ class Catalog:
         if case in self.cases:
             return None
         name = f"{case.benchmark}."
-        return next((why for part, why in self.problems.items() if not part or name.startswith(f"{part}.")), None)
+        return next(
+            (why for part, why in self.problems.items() if not part or name.startswith((f"{part}.", f"{part}::"))), None
+        )
 
     def may_have(self, case: CaseId) -> bool:
         return case in self.cases or self.problem_of(case) is not None
@@ -78,5 +80,6 @@ class Catalog:
             # What was asked for may lie in the part that could not be read, which is then the thing to report.
             return [case for case in cases if case in selection]
         if not cases:
-            raise UserError(f"{self.folder} holds no benchmarks.")
+            which = "" if selection.selects_everything else f" that -K {selection.expression!r} selects"
+            raise UserError(f"{self.folder} holds no benchmarks{which}.")
         return selection.choose(cases)

@@ -4,7 +4,9 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 
+from perf_history.formats.command_results import read_command_results
 from perf_history.measure.context import DeviceOptions, MeasureContext
 from perf_history.measure.devices.base import Device
 from perf_history.measure.session import Session
@@ -53,10 +55,17 @@ def suite(
     project: Workspace, device: Device, selection: Selection, times: bool, progress: ProgressCallback
 ) -> Iterator[Check]:
     context = MeasureContext.open(
-        project.settings, project.repository(), DeviceOptions(device.kind, cards=1, wait=0), progress
+        project.settings,
+        project.repository(),
+        DeviceOptions(device.kind, cards=1, wait=0),
+        read_command_results,
+        progress,
     )
     start = time.monotonic()
-    with context.holding_card() if times else nullcontext(context) as context, context.session(None) as session:
+    context = replace(context, wanted=selection.expression)
+    # To name its cases, a test or a command has to run.
+    uses_card = times or project.settings.collector
+    with context.holding_card() if uses_card else nullcontext(context) as context, context.session(None) as session:
         catalog, import_s = session.catalog, time.monotonic() - start
         for problem in catalog.problems.values():
             yield Check("suite", "broken", f"{problem}. Mend the suite, or install what it imports.")

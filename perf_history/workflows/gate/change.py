@@ -22,6 +22,7 @@ _RULES = {"limits": "limits", "fail_on": "limits", "gate_budget_s": "limits", "e
 BUILD_SETTINGS = ("build_command", "install_command", "install_timeout", "source_roots", "repo_subdir")
 _OTHER_SETTINGS = {
     "benchmark_dir": "benchmark_dir",
+    "collector": "pytest or command",
     "benchmark_timeout": "default_benchmark_timeout",
     "always_spawn": "launch_method",
     "repo": "repo",
@@ -49,20 +50,17 @@ class GatedChange:
         self.base_has_suite = has_suite(repository, self.base, of_base)
         self.head_brings_suite = is_elsewhere and has_suite(repository, self.tip, of_head)
 
-        folders = {of_base.benchmark_dir, of_head.benchmark_dir}
-        self.suite_edits = self._edits(self.head, folders)
+        suites = {_suite(of_base), _suite(of_head)}
+        self.suite_edits = self._suite_edits(self.head, of_base, of_head)
         # Otherwise these numbers would pass for those of the branch's own suite.
-        is_branchs_suite = (
-            not self._edits(None, {of_base.benchmark_dir, current.benchmark_dir})
-            and current.benchmark_dir == of_base.benchmark_dir
-        )
+        is_branchs_suite = not self._suite_edits(None, of_base, current) and _suite(current) == _suite(of_base)
         self.runs_bases_suite = (
-            (self.head_brings_suite or is_branchs_suite) and not self.suite_edits and len(folders) == 1
+            (self.head_brings_suite or is_branchs_suite) and not self.suite_edits and len(suites) == 1
         )
         has_one_matrix = of_base.env_matrix == current.env_matrix and not self.alters_matrix
         self.may_be_stored = self.runs_bases_suite and is_branchs_suite and has_one_matrix
         # An added file counts too: it can shadow a module, patch one, or be read as data.
-        self.alters_suite = self.base_has_suite and (len(folders) > 1 or bool(self.suite_edits))
+        self.alters_suite = self.base_has_suite and (len(suites) > 1 or bool(self.suite_edits))
         self.notes += self._edited_settings(of_base, of_head)
 
     def bases_own_builds(self) -> list[Settings]:
@@ -126,10 +124,18 @@ class GatedChange:
             )
             return salvaged_settings(self._project, self._repository, commit) if is_base else current
 
+    def _suite_edits(self, head: Commit | None, *sides: Settings) -> list[str]:
+        names = self._edits(head, {side.benchmark_dir for side in sides})
+        return [name for name in names if any(side.in_suite(self._repository.root / name) for side in sides)]
+
     def _edits(self, head: Commit | None, paths: Iterable[Path]) -> list[str]:
         root = self._repository.root
         edited = edited_files(self._repository, self.base, head, [path for path in paths if path.is_relative_to(root)])
         return sorted({path.relative_to(root).as_posix() for path in edited})
+
+
+def _suite(settings: Settings) -> tuple[Path, object]:
+    return settings.benchmark_dir, settings.collector
 
 
 def _merge_base(repository: Repository, base_name: str, tip: Commit) -> Commit:

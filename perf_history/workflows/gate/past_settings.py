@@ -29,14 +29,14 @@ def settings_at(project: Workspace, repository: Repository, commit: Commit) -> S
         return current
     if path := _config_at(project, repository, commit):
         return _read(repository, commit, path)
-    if has_suite(repository, commit, current):
+    if current.collector is None and has_suite(repository, commit, current):
         raise UserError("It has the suite, but no configuration.")
     return None
 
 
 def has_suite(repository: Repository, commit: Commit, settings: Settings) -> bool:
     """False also for a suite that is kept in another repository."""
-    return may_exist_at(repository, commit, settings.benchmark_dir / "__init__.py")
+    return may_exist_at(repository, commit, settings.benchmark_dir / ("" if settings.collector else "__init__.py"))
 
 
 def salvaged_settings(project: Workspace, repository: Repository, commit: Commit) -> Settings:
@@ -46,7 +46,7 @@ def salvaged_settings(project: Workspace, repository: Repository, commit: Commit
         return settings
     text = _text(repository, commit, path)
     own = replace(settings, benchmark_dir=_suite_named_in(text, path))
-    settings = own if has_suite(repository, commit, own) else settings
+    settings = own if own.collector is None and has_suite(repository, commit, own) else settings
     with suppress(UserError, ValueError, AttributeError, RecursionError):
         matrix = json5.loads(text).get("matrix") or {}
         return replace(settings, env_matrix=settings_from_mapping({"matrix": matrix}, path).env_matrix)

@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from perf_history.measure.context import MeasureContext
 from perf_history.measure.session import Session
@@ -47,14 +48,16 @@ class Sides(ExitStack):
 
     def with_bases_suite(self) -> Pairing:
         base = self._open_base(None)
-        head = self._open(replace(self._change.head_settings, benchmark_dir=base.suite_folder), self._change.head)
+        suite: dict[str, Any] = {"benchmark_dir": base.suite_folder, "collector": self._change.base_settings.collector}
+        head = self._open(replace(self._change.head_settings, **suite), self._change.head)
         return Pairing(PairedRounds(base, head, self._rules, brief=True), base, head, base.catalog)
 
     def _open_base(self, suite_folder: Path | None) -> Session:
         """None stands for its own suite. The first call settles how the base is built."""
         opened, errors = [], []
         for build in self._builds:
-            settings = replace(build, benchmark_dir=suite_folder or build.benchmark_dir)
+            collector = self._change.head_settings.collector
+            settings = replace(build, benchmark_dir=suite_folder, collector=collector) if suite_folder else build
             try:
                 session = self._open(settings, self._change.base, own_suite=suite_folder is None)
                 problems = session.catalog.problems

@@ -1,0 +1,167 @@
+"""Stands in for the fixtures of TileKernels-style plugins, of pytest-benchmark and of pytest-codspeed."""
+
+import functools
+import json
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from perf_history.measure.devices.base import Call
+from perf_history.measure.suites.pytest_.timing import time_after_setup, time_call
+from perf_history.model.case import CaseId, encode_params, plugin_case, pytest_params
+from perf_history.model.measurement import Measurement
+
+# The test did not get the time from us.
+_OWN_METHOD = "recorded"
+
+
+class Microseconds(float):
+    """A time that remembers its samples, so that a record finds them among a test's several timings."""
+
+    timed: Measurement
+
+
+class Recorder:
+    """What one run of one test has timed and recorded."""
+
+    def __init__(self, case: CaseId, case_id: str) -> None:
+        self._case, self._case_id = case, case_id
+        self._timings: list[Measurement] = []
+        self._records: list[Measurement] = []
+        self.benchmark = BenchmarkFixture(case.benchmark)
+
+    def timer(self, fn: Call, *_: Any, **_overrides: Any) -> Microseconds:
+        """The overrides are for another timer: its backend and how often it repeats."""
+        self._timings.append(timed := time_call(fn))
+        time_us = Microseconds((timed.value or 0) * 1e6)
+        time_us.timed = timed
+        return time_us
+
+    def record(
+        self,
+        kernel: str,
+        operation: str = "",
+        params: Mapping[str, Any] | None = None,
+        *,
+        time_us: float,
+        bandwidth_gbs: float | None = None,
+        extras: Mapping[str, Any] | None = None,
+    ) -> None:
+        if isinstance(time_us, Microseconds):
+            timed = time_us.timed
+        else:
+            method = self._timings[-1].method if self._timings else _OWN_METHOD
+            timed = Measurement.of_round([float(time_us) * 1e-6], method=method)
+        case = plugin_case(kernel, operation, plain_params(params, self._case_id) if params else {})
+        self._records.append(
+            replace(
+                timed,
+                **case._asdict(),
+                bytes_moved=float(round(float(bandwidth_gbs) * float(time_us) * 1e3)) if bandwidth_gbs else None,
+                jsonl_identity=json.dumps({"kernel": kernel.strip(), "operation": operation.strip(), "params": {}}),
+                extras=_json(extras),
+            )
+        )
+
+    def records(self) -> list[Measurement]:
+        """Timings that the test does not name itself go by the test's name."""
+        own = [replace(one, extras=_json(self.benchmark.extra_info)) for one in self.benchmark.timings]
+        unnamed = [*own, *([] if self._records else self._timings)]
+        return [*self._records, *(replace(one, **self._case._asdict()) for one in unnamed)]
+
+
+class BenchmarkFixture:
+    enabled, disabled, group = True, False, None
+
+    def __init__(self, name: str) -> None:
+        self.fullname, self.name = name, name.rpartition("::")[2]
+        self.extra_info: dict[str, Any] = {}
+        self.timings: list[Measurement] = []
+
+    def __call__(self, target: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        call = functools.partial(target, *args, **kwargs)
+        self._keep(lambda: time_call(call))
+        # The test's assertions then see what a late call gives, and not only the first.
+        return call()
+
+    def pedantic(
+        self,
+        target: Callable[..., Any],
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        setup: Callable[[], Any] | None = None,
+        teardown: Callable[..., Any] | None = None,
+        rounds: int = 1,
+        warmup_rounds: int = 0,
+        iterations: int = 1,
+    ) -> Any:
+        if setup is None and teardown is None:
+            return self(target, *args, **kwargs or {})
+        given: Any = None
+        result = None
+
+        def call() -> None:
+            nonlocal result
+            result = target(*given[0], **given[1])
+
+        def prepared() -> Call:
+            nonlocal given
+            given = (setup and setup()) or (args, kwargs or {})
+            return call
+
+        def finish() -> None:
+            if teardown:
+                teardown(*given[0], **given[1])
+
+        # Without a warm-up, a first call that compiles would be the round's value.
+        self._keep(lambda: time_after_setup(prepared, finish, max(warmup_rounds, 1), rounds))
+        return result
+
+    @property
+    def stats(self) -> "_Stats | None":
+        return _Stats((self.timings[0].samples or [[]])[0]) if self.timings else None
+
+    def _keep(self, measure: Callable[[], Measurement]) -> None:
+        if self.timings:
+            raise RuntimeError("a test can use the `benchmark` fixture only once")
+        self.timings.append(measure())
+
+
+class _Stats:
+    """Tests read `benchmark.stats["mean"]`, or `benchmark.stats.stats.mean`."""
+
+    def __init__(self, data: list[float]) -> None:
+        self.stats, self.data, self.rounds = self, data, len(data)
+        self.min, self.max, self.total = min(data), max(data), sum(data)
+        self.mean, self.median, self.stddev = statistics.fmean(data), statistics.median(data), statistics.pstdev(data)
+        self.ops = 1 / self.mean
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self, name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return getattr(self, name, default)
+
+
+def plain_params(params: Mapping[str, Any], case_id: str) -> dict[str, Any]:
+    """As an import of pytest-benchmark's JSON gives them."""
+
+    def plain(value: Any) -> Any:
+        try:
+            text = json.dumps(value, default=lambda thing: f"UNSERIALIZABLE[{thing!r}]")
+        except (TypeError, ValueError):  # a key that is no text, or a circle
+            return f"UNSERIALIZABLE[{value!r}]"
+        return json.loads(text, parse_constant=lambda name: repr(float(name)))
+
+    return pytest_params({str(name): plain(value) for name, value in params.items()}, case_id)
+
+
+def case_of_test(node_id: str, params: Mapping[str, Any], case_id: str) -> CaseId:
+    return CaseId(node_id.partition("[")[0], encode_params(plain_params(params, case_id) if params else {}))
+
+
+def _json(values: Mapping[str, Any] | None) -> str | None:
+    if not values:
+        return None
+    return json.dumps(json.loads(json.dumps(dict(values), default=str, skipkeys=True), parse_constant=str))

@@ -1,0 +1,70 @@
+"""Projects whose benchmarks are a command that writes a result file."""
+
+import pytest
+
+import perf_history
+from perf_history.settings import settings_from_mapping
+from tests.support import toy
+
+# It fills a folder, as an older `perf_report` does.
+SCRIPT = """
+    import os, sys
+    import toy
+
+    os.makedirs(sys.argv[1])
+    rows = [f"{n}.000000,{toy.latency('add', n) * 1e3},{toy.latency('mul', n) * 1e3}" for n in (1, 2)]
+    open(f"{sys.argv[1]}/ops.csv", "w").write("\\n".join(["N,add,mul", *rows]))
+"""
+COLUMNS = {"axes": ["N"], "unit": "ms"}
+
+
+@pytest.fixture
+def project(repository, monkeypatch):
+    monkeypatch.setenv("PERF_HISTORY_DEVICE", "cpu")
+    files = {".gitignore": "__pycache__/\n.perf-history/\nresults/\n", "scripts/bench.py": SCRIPT, **toy.library()}
+    repository.commit("Start", files | toy.config(command="python scripts/bench.py {result_file}", columns=COLUMNS))
+    return perf_history.Project(repository.root / "asv.conf.json")
+
+
+def test_a_slower_commit_is_gated_and_bisected(project, repository):
+    slow = repository.commit("Slow", toy.library(mul=130))
+    repository.commit("Later")
+    found = toy.verdicts(project.gate("HEAD~2").to_dict())
+    assert found == {(1, "add"): "same", (2, "add"): "same", (1, "mul"): "slower", (2, "mul"): "slower"}
+    assert project.bisect("HEAD~2", "HEAD").commit.hash == slow
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        (SCRIPT + "    sys.exit('no card')", "exited with code 1. no card"),
+        ("print('usage')", "wrote nothing to {result_file}. usage"),
+        ("import sys; open(sys.argv[1], 'w').write('N,add\\n1,2\\n2,x')", "{result_file}: line 3: 'x' is not a number"),
+    ],
+    ids=["exit code", "no file", "bad line"],
+)
+def test_a_command_that_fails_fails_the_gate(project, repository, script, cause):
+    repository.write({"scripts/bench.py": script})
+    result = project.gate("main")
+    assert (result.exit_code, result.counts()) == (3, {"failed": 4})
+    assert cause in result.cases[0].reason
+
+
+def test_a_command_that_hangs_is_stopped(project, repository):
+    repository.write(toy.config({"default_benchmark_timeout": 0.2}, command=["sh", "-c", "sleep 99", "{result_file}"]))
+    assert project.bench().problems == ["reading the cases failed: timed out after 0.2 s"]
+
+
+@pytest.mark.parametrize(
+    ("ours", "cause"),
+    [
+        ({"command": "./bench"}, "with {result_file}"),
+        ({"command": "./bench '{result_file}"}, "quotes are closed"),
+        ({"command": "./bench {result_file}", "pytest": []}, "cannot both be set"),
+        ({"columns": COLUMNS}, "is not set"),
+        ({"pytest": [1]}, "a list of strings"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(tmp_path, ours, cause):
+    with pytest.raises(perf_history.UserError, match=cause):
+        settings_from_mapping({"perf_history": ours}, tmp_path / "asv.conf.json")
