@@ -13,7 +13,8 @@ from perf_history.system.errors import UserError
 
 def read_command_results(path: Path, sheet: SheetOptions) -> list[Measurement]:
     """`path` is a file, or a folder such as `perf_report` fills."""
-    log, rows = ReadLog(), []
+    log = ReadLog()
+    rows: list[Measurement] = []
     for found in find_inputs([path], store=path.parent):
         for file in [found] if isinstance(found, Path) else found.files:
             try:

@@ -63,11 +63,15 @@ def write(table: pa.Table, file: TextIO) -> None:
     file.writelines(map(line_of, tables.records(table.drop_columns("samples"))))
 
 
-def _identity(benchmark: str, params: str, jsonl_identity: Any) -> tuple[str, str, dict[str, Any]]:
-    declared = {}
+def _declared(jsonl_identity: Any) -> dict[str, Any]:
     # Earlier releases imported cells that are not JSON.
     with suppress(TypeError, ValueError):
-        declared = json.loads(jsonl_identity)
+        return dict(json.loads(jsonl_identity))
+    return {}
+
+
+def _identity(benchmark: str, params: str, jsonl_identity: Any) -> tuple[str, str, dict[str, Any]]:
+    declared = _declared(jsonl_identity)
     all_params = {**declared.get("params", {}), **json.loads(params)}
     return declared.get("kernel", benchmark), declared.get("operation", ""), all_params
 
@@ -156,11 +160,12 @@ def _quantity(entry: dict[str, Any]) -> tuple[Decimal | None, str]:
 def line_of(row: Record) -> str:
     kernel, operation, params = _identity(row["benchmark"], row["params"], row["jsonl_identity"])
     value, own_params = row["value"], json.loads(row["params"])
+    declared = _declared(row["jsonl_identity"])
     case = {
         "kernel": kernel,
         "operation": operation,
         "params": dict(sorted(params.items())),
-        "param_id": "".join(f"{name}={describe_value(item)}," for name, item in params.items()),
+        "param_id": declared.get("param_id") or "".join(f"{name}={describe_value(item)}," for name, item in params.items()),
         "cluster": row["machine"],
     }
     own = {
@@ -174,6 +179,7 @@ def line_of(row: Record) -> str:
     if row["unit"] != SECONDS:
         return json.dumps({**case, "value": value, "unit": row["unit"], **rest}) + "\n"
     bandwidth = {BANDWIDTH.name: round(gbs, 4)} if (gbs := BANDWIDTH.if_known(row)) else {}
+    added = {key: declared[key] for key in ("extra_params",) if key in declared}
     # Spelt by moving the decimal point, which `json` cannot do: times 1e6 would not read back as the same float.
     time_us = "null" if value is None else f"{Decimal(repr(value)).scaleb(6):f}"
-    return f'{json.dumps(case)[:-1]}, "time_us": {time_us}, {json.dumps({**bandwidth, **rest})[1:]}\n'
+    return f'{json.dumps(case)[:-1]}, "time_us": {time_us}, {json.dumps({**added, **bandwidth, **rest})[1:]}\n'

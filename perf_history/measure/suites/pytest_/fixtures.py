@@ -25,11 +25,11 @@ class Microseconds(float):
 class Recorder:
     """What one run of one test has timed and recorded."""
 
-    def __init__(self, case: CaseId, case_id: str) -> None:
-        self._case, self._case_id = case, case_id
+    def __init__(self, node_id: str, params: Mapping[str, Any], case_id: str) -> None:
+        self._case, self._params, self._case_id = case_of_test(node_id, params, case_id), params, case_id
         self._timings: list[Measurement] = []
         self._records: list[Measurement] = []
-        self.benchmark = BenchmarkFixture(case.benchmark)
+        self.benchmark = BenchmarkFixture(self._case.benchmark)
 
     def timer(self, fn: Call, *_: Any, **_overrides: Any) -> Microseconds:
         """The overrides are for another timer: its backend and how often it repeats."""
@@ -54,12 +54,16 @@ class Recorder:
             method = self._timings[-1].method if self._timings else _OWN_METHOD
             timed = Measurement.of_round([float(time_us) * 1e-6], method=method)
         case = plugin_case(kernel, operation, plain_params(params, self._case_id) if params else {})
+        # ops-tilelang's plugin finds a line of its baseline by these two.
+        given = self._params.get("params")
+        added = {name: one for name, one in case.decoded_params().items() if isinstance(given, dict) and name not in given}
+        identity = {"kernel": kernel.strip(), "operation": operation.strip(), "params": {}, "param_id": self._case_id}
         self._records.append(
             replace(
                 timed,
                 **case._asdict(),
                 bytes_moved=float(round(float(bandwidth_gbs) * float(time_us) * 1e3)) if bandwidth_gbs else None,
-                jsonl_identity=json.dumps({"kernel": kernel.strip(), "operation": operation.strip(), "params": {}}),
+                jsonl_identity=json.dumps(identity | ({"extra_params": added} if added else {})),
                 extras=_json(extras),
             )
         )

@@ -23,6 +23,7 @@ from perf_history.measure.suites.pytest_.messages import CollectedTest, PytestSu
 from perf_history.measure.suites.pytest_.plugin import FIXTURES, TIMER, Plugin
 from perf_history.model.measurement import Measurement
 from perf_history.model.selection import Selection
+from perf_history.system.text import first_line
 
 # They would time the tests too, or refuse our fixtures. Their options stay, for a project's `addopts` may use them.
 _REPLACED_PLUGINS = ("benchmark", "codspeed")
@@ -40,6 +41,8 @@ class PytestRunner:
         sys.path.append(str(suite.folder))  # as under `python -m pytest`
         try:
             self._collect()
+        except pytest.UsageError as error:
+            self._failure = f"{first_line(str(error).rpartition('error: ')[2])}. Check the setting `pytest`"
         except BaseException as error:
             self._failure = describe_error(getattr(error, "cause", None) or error)
 
@@ -98,7 +101,7 @@ class PytestRunner:
 
     def _run_test(self, item: Any) -> TestRun:
         plugin, (params, case_id) = self._plugin, _params_of(item)
-        plugin.recorder, plugin.ending = Recorder(case_of_test(item.nodeid, params, case_id), case_id), ("ok", None)
+        plugin.recorder, plugin.ending = Recorder(item.nodeid, params, case_id), ("ok", None)
         _seed()
         # With the session as what comes next, its fixtures stay for the round's other tests.
         item.ihook.pytest_runtest_protocol(item=item, nextitem=item.session)

@@ -55,6 +55,23 @@ def test_a_crash_in_the_trace_costs_its_own_case_alone(project, host, tmp_path, 
     assert (cases[2]["kernel_count"], cases[2]["value"]) == (1, pytest.approx(1.131e-6, rel=0.005))
 
 
+def test_a_pytest_benchmark_gets_the_cards_timer_and_its_ceiling(project, tmp_path):
+    test = """
+        import torch, torch_npu
+
+        def test_scale(benchmark_timer, benchmark_record):
+            x = torch.ones(64, 256, device="npu")
+            time_us = benchmark_timer(lambda: x * 2)
+            benchmark_record(kernel="scale", operation="fwd", params={}, time_us=time_us, bandwidth_gbs=8 / time_us)
+    """
+    fixtures = "import pytest\nbenchmark_timer, benchmark_record = (pytest.fixture(lambda: None) for _ in range(2))"
+    (tmp_path / THROWAWAY_MARK).touch()
+    project.write({"tests/test_scale.py": test, "tests/conftest.py": fixtures, **toy.config(pytest=["tests"])})
+    (row,) = Project(project.root / "asv.conf.json").bench().rows
+    assert (row.method, row.bytes_moved) == ("device:test-double/cold-l2=read/span", 8000)
+    assert (row.value, row.ceiling_gbs) == pytest.approx((1.131e-6, 1000), rel=0.005)
+
+
 @pytest.mark.parametrize("command", [("run", "--machine", "a5"), ("gate", "main"), ("bisect", "main~1", "main")])
 def test_no_command_times_a_double_in_a_real_project(project, tmp_path, command):
     project.commit("Another")
