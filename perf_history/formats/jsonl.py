@@ -165,7 +165,8 @@ def line_of(row: Record) -> str:
         "kernel": kernel,
         "operation": operation,
         "params": dict(sorted(params.items())),
-        "param_id": declared.get("param_id") or "".join(f"{name}={describe_value(item)}," for name, item in params.items()),
+        "param_id": declared.get("param_id")
+        or "".join(f"{name}={describe_value(item)}," for name, item in params.items()),
         "cluster": row["machine"],
     }
     own = {

@@ -54,7 +54,8 @@ def bench(project: Workspace, context: MeasureContext, request: BenchRequest) ->
             LOG.info(f"Saved {count(written, 'value')} to {request.save}.")
         else:
             problems.append(f"No case gave a value, so nothing was saved to {request.save}.")
-    comparison = base and against_baseline(project, base, rows, selection, request.command(project, context), problems)
+    command = request.command(project, context)
+    comparison = against_baseline(project, base, rows, selection, command, problems) if base else None
     return BenchResult(
         machine=context.machine,
         rows=rows,

@@ -66,6 +66,7 @@ def test_an_unclear_sheet_lists_its_columns_and_options_settle_it(cli, content, 
         ("Name,Calls,TotalDurationNs,AverageNs,Percentage\na,5,50,10,25.5\nb,2,40,20,74.5", {"{}": [1e-8, 2e-8]}),
         ("Time (%),Total Time (ns),Instances,Avg (ns),Med (ns),Name\n60.5,90,3,30,20,a", {"{}": [2e-8]}),
         ("kernel,cuda_ms,TFLOPS\na,2,400", {"{}": [2e-3]}),
+        ("kernel,kernel_count,kernel_time_s\na,3,2", {'{"kernel_count": 3}': [2]}),
         ("kernel,tokens/ms\na,2", {"{}": [2]}),
     ],
 )

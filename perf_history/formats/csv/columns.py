@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from perf_history.formats.csv import writing
 from perf_history.formats.csv.axes import AXES_REMEDY, Sample, unstated_axes
 from perf_history.formats.csv.header import NAMES, Header, name_and_unit
 from perf_history.formats.source import BadInputError
@@ -52,7 +53,7 @@ def roles_of(names: Sequence[str]) -> dict[str, int]:
             roles[role] = names.index(best)
     if "params" not in roles:
         # In someone else's sheet, rows that differ in these are different cases.
-        roles = {role: position for role, position in roles.items() if role not in ("card", "disturbance", "extras")}
+        roles = {role: position for role, position in roles.items() if role not in ("card", "disturbance")}
     if "value" not in roles:
         # Such as `gpu_time` or `median_latency`, if there is just one.
         times = [at for at, name in enumerate(names) if any(name.endswith(f"_{word}") for word in NAMES["value"])]
@@ -69,6 +70,10 @@ def settle(header: Header, sample: Sample, options: SheetOptions, file_name: str
         raise header.question("one column is named twice", _REMEDY)
     roles = roles_of(["" if at in named else one for at, one in enumerate(header.names)])
     roles |= {} if name is None else {"benchmark": name}
+    if roles.keys() >= {"params", "run_id"}:
+        # Only in an export, so that a column added to the store never changes how someone else's sheet is read.
+        later = set(writing.COLUMNS) - NAMES.keys()
+        roles |= {title: at for at, title in enumerate(header.titles) if title in later and at not in named}
     titled = roles.pop("value", None)
     free = [at for at, title in enumerate(header.titles) if title and at not in (*named, *roles.values())]
 

@@ -11,8 +11,7 @@ from functools import cached_property
 from perf_history.formats.csv import writing
 from perf_history.formats.source import MAX_LINE_CHARACTERS, BadInputError, Source
 from perf_history.model import units
-from perf_history.model.metrics import BANDWIDTH
-from perf_history.store import tables
+from perf_history.model.metrics import BANDWIDTH, METRIC_COLUMNS
 
 MAX_COLUMNS = 1000
 _DELIMITERS = ",;\t|"
@@ -31,7 +30,7 @@ _ALIASES = {
     "reason": "error_message",
     BANDWIDTH.name: "bandwidth_gb_s gb_s gbs",
 }
-NAMES = {role: [role, *_ALIASES.get(role, "").split()] for role in tables.FRAME_COLUMNS}
+NAMES = {role: [role, *_ALIASES.get(role, "").split()] for role in (*writing.FIXED_COLUMNS, *METRIC_COLUMNS)}
 _EXPORT_START = ",".join(writing.COLUMNS[:5])
 _FULL_WIDTH_BRACKETS = {0xFF08: "(", 0xFF09: ")"}
 _PROFILER_COLUMNS = {"task_id", "stream_id"}

@@ -13,14 +13,14 @@ from perf_history.store import tables
 from perf_history.store.schema import TEXT_COLUMNS
 
 # Spreadsheets and scripts read by position, so these keep their places and any other column follows them.
-_FIXED = [
+FIXED_COLUMNS = [
     *("run_id", "commit", "commit_date", "machine", "env", "benchmark", "params", "value", "unit", "status"),
     *(BANDWIDTH.name, "origin", "commit_subject", "measured_at", "reason", "calls_per_sample", "bytes_moved"),
     *("flops", "ceiling_gbs", "host_cost_s", "peak_memory_bytes", "benchmark_version", "method", "kernel_hash"),
     *("toolchain", "host", "conditions", "full_suite", "jsonl_identity", "samples"),
     *("ceiling_tflops", "card", "disturbance", "planned_from"),
 ]
-COLUMNS = [*_FIXED, *(name for name in tables.COLUMNS if name not in _FIXED)]
+COLUMNS = [*FIXED_COLUMNS, *(name for name in tables.COLUMNS if name not in FIXED_COLUMNS)]
 
 
 def write(table: pa.Table, file: TextIO) -> None:

@@ -147,8 +147,8 @@ def test_a_base_whose_tests_do_not_import_is_not_passed(project, repository):
 
 def test_only_the_selected_tests_run_and_an_old_baseline_meets_them(project, tmp_path):
     line = {"kernel": "mul", "operation": "fwd", "params": {"save": True, "size": 2}, "time_us": 100}
-    (tmp_path / "old.jsonl").write_text(json.dumps(line))
-    result = project.bench(select="size=2 and save=true", baseline=tmp_path / "old.jsonl", save=tmp_path / "new", rounds=1)
+    (old := tmp_path / "old.jsonl").write_text(json.dumps(line))
+    result = project.bench(select="size=2 and save=true", baseline=old, save=tmp_path / "new", rounds=1)
     assert verdicts(result.comparison) == {("mul.fwd", 2): "slower"}
     assert set((tmp_path / "ran").read_text().splitlines()) == {"{'size': 2}"}
     saved = line | {"param_id": "params1", "time_us": 200, "extra_params": {"save": True}, "extras": {"x": 1}}

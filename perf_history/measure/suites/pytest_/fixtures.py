@@ -56,7 +56,9 @@ class Recorder:
         case = plugin_case(kernel, operation, plain_params(params, self._case_id) if params else {})
         # ops-tilelang's plugin finds a line of its baseline by these two.
         given = self._params.get("params")
-        added = {name: one for name, one in case.decoded_params().items() if isinstance(given, dict) and name not in given}
+        added = {
+            name: one for name, one in case.decoded_params().items() if isinstance(given, dict) and name not in given
+        }
         identity = {"kernel": kernel.strip(), "operation": operation.strip(), "params": {}, "param_id": self._case_id}
         self._records.append(
             replace(
