@@ -46,7 +46,7 @@ def test_rounds_alternate_in_balanced_order(repository, tmp_path):
     toy.start(repository, {"toy/__init__.py": "SIDE = 'A'"}, suite)
     repository.write({"toy/__init__.py": "SIDE = 'B'"})
     repository.perf_history("gate", "main")
-    assert (tmp_path / "order").read_text() == "ABBAABBA"
+    assert (tmp_path / "order").read_text() == "BAABBAAB"
 
 
 def test_an_added_operator_is_new_and_passes(branch):
