@@ -5,8 +5,11 @@ import json
 import pytest
 
 import perf_history
+from perf_history.measure.checkout import bundle
 from perf_history.model.selection import Selection
+from perf_history.settings import read_settings
 from perf_history.starter.benchmark_tests import pytest_arguments
+from perf_history.system.git import Repository
 from perf_history.workflows.init import start_project
 from tests.support import toy
 
@@ -198,3 +201,18 @@ def test_init_finds_the_arguments(repository, files, arguments):
 )
 def test_a_test_is_left_out_only_if_none_of_its_cases_can_be_selected(expression, names, may_match):
     assert Selection(expression).may_match(names, {"n": 1}) is may_match
+
+
+def test_a_ray_worker_gets_the_uncommitted_tests_and_no_other_untracked_file(project, repository, tmp_path):
+    repository.write({"toy/test_new.py": "", "private.txt": ""})
+    packed = bundle.pack(read_settings(repository.root / "asv.conf.json"), Repository(repository.root), ["HEAD"])
+    settings, _ = packed.unpack(tmp_path / "worker")
+    assert [(settings.benchmark_dir / name).exists() for name in ("toy/test_new.py", "private.txt")] == [True, False]
+
+
+def test_a_change_that_adds_an_operator_with_its_test_passes(project, repository):
+    test = "from toy import neg\n\ndef test_neg(benchmark):\n    benchmark(neg.neg, 1)"
+    repository.write({"toy/neg.py": "def neg(x): return -x", "tests/test_neg.py": test})
+    repository.write(toy.config(pytest=["--run-benchmark"]))
+    result = project.gate("main", select="neg")
+    assert (result.exit_code, result.counts()) == (0, {"new": 1})
