@@ -16,7 +16,8 @@ class SheetOptions:
     values: tuple[str, ...] | None = None
     axes: tuple[str, ...] | None = None
     unit: str | None = None
-    default_name: str | None = None  # of the benchmark, where no column names it; else the file's name serves
+    # The name of the base's file, where two are compared. Sheets that name no benchmark then both go by it.
+    twin: str | None = None
 
     @classmethod
     def checked(

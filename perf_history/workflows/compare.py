@@ -77,8 +77,7 @@ class Side:
 def compare(project: Workspace, request: CompareRequest) -> ComparisonResult:
     project, machines = project.with_options(request.options), request.machines
     problems = project.asv_results.pull()
-    # Sheets that name no benchmark are of the same one, whatever the two files are called.
-    sheet = replace(request.sheet, default_name=stem_of(Path(request.base)))
+    sheet = replace(request.sheet, twin=stem_of(Path(request.base)))
     are_files = Path(request.base).is_file() and Path(request.head).is_file()
     base, head = (
         _read(project, name, request.encoding, sheet if are_files else request.sheet)

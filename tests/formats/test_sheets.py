@@ -40,6 +40,8 @@ def verdicts(cli, header, before, after, *options, exit_code):
             ["--name", "layer", "--value", "cost", "--axes", "M,m", "--unit", "ms"],
             {'{"M": 1, "m": 2}': [3e-3]},
         ),
+        ("name,Samples,cpu_ms,Samples,gpu_ms\na,9,5,9,2", "holds the value", ["--value", "gpu_ms"], {"{}": [2e-3]}),
+        ("commit,kernel,time_s,err\nc,a,1,0.1\nd,a,2,0.2", "'err' may be an axis", ["--axes", ""], {"{}": [1, 2]}),
         ("layer,time_s\nup,3", "which column names the benchmark", ["--name", "layer"], {"{}": [3]}),
         (
             "kernel,ours_ms,torch_us\na,1,3",
@@ -67,6 +69,10 @@ def test_an_unclear_sheet_lists_its_columns_and_options_settle_it(cli, content, 
         ("Time (%),Total Time (ns),Instances,Avg (ns),Med (ns),Name\n60.5,90,3,30,20,a", {"{}": [2e-8]}),
         ("kernel,cuda_ms,TFLOPS\na,2,400", {"{}": [2e-3]}),
         ("kernel,kernel_count,kernel_time_s\na,3,2", {'{"kernel_count": 3}': [2]}),
+        (
+            "commit,kernel,eps,time_s\nc,a,0.1,1\nc,b,0.2,2\nd,a,0.1,3\nd,b,0.2,4",
+            {'{"eps": 0.1}': [1, 3], '{"eps": 0.2}': [2, 4]},
+        ),
         ("kernel,tokens/ms\na,2", {"{}": [2]}),
     ],
 )
@@ -152,6 +158,12 @@ def test_cases_that_fail_to_meet_do_not_pass(cli):
     renamed = verdicts(cli, header, before, ["b,1,2,100", before[1]], exit_code=3)
     assert renamed["counts"] == {"missing": 1, "new": 1, "same": 1}
     assert "1 case of the base not measured" in verdicts(cli, header, before, before[1:], exit_code=0)["conclusion"]
+
+
+def test_two_sheets_show_whether_a_column_of_decimals_is_an_axis(cli):
+    header, before = "kernel,eps,time_ms", ["a,0.1,1", "b,0.2,3"]
+    assert verdicts(cli, header, before, ["a,0.1,2", before[1]], exit_code=1)["counts"] == {"slower": 1, "same": 1}
+    assert "--axes" in verdicts(cli, header, before, ["a,0.3,2", before[1]], exit_code=2)
 
 
 def test_a_rate_is_anything_counted_per_time_or_per_cycle(cli):

@@ -13,6 +13,7 @@ from perf_history.formats.csv.header import NAMES, Header, name_and_unit
 from perf_history.formats.numbers import NumberStyle
 from perf_history.formats.source import BadInputError
 from perf_history.model import units
+from perf_history.model.sheet import SheetOptions
 
 AXES_REMEDY = "Name the columns that tell cases apart with --axes A,B, or give --axes '' if there is none"
 # Stores hold series whose sheets were read without these columns, and the same sheets must go on joining them.
@@ -24,6 +25,7 @@ _REMARK = re.compile(
     r"iterations|repeats|rounds|runs|notes?|comments?|remarks?|author|branch|error_occurred|param_id|index"
     r"|unnamed_\d+|\d*"
 )
+_RUN_ROLES = ("commit", "commit_date", "measured_at", "run_id")
 
 
 class Sample:
@@ -66,17 +68,18 @@ class Sample:
         return found
 
 
-def unstated_axes(header: Header, sample: Sample, key: list[int], free: list[int], *, may_infer: bool) -> list[int]:
+def unstated_axes(header: Header, sample: Sample, key: list[int], free: list[int], options: SheetOptions) -> list[int]:
     """Those of the `free` columns that are axes. Rows that agree in them and in `key` are repeats of one case."""
     candidates = [at for at in free if not _REMARK.fullmatch(header.names[at])]
-    axes = [at for at in candidates if may_infer and not _is_titled_as_no_axis(header, at)]
+    axes = [at for at in candidates if not options.names_columns and not _is_titled_as_no_axis(header, at)]
     cases = sample.distinct([*key, *axes])
 
     has_integers = any(sample.is_spelt(at, r"\d+") for at in axes)
-    for at in axes:
+    # Two sheets show by themselves whether a column moves from run to run.
+    for at in () if options.twin else axes:
         is_decimal = sample.has_fractions(at) or (has_integers and sample.is_spelt(at, r"\d+\.\d+"))
         is_needless = is_decimal and sample.distinct([*key, *(other for other in axes if other != at)]) == cases
-        if is_needless and sample.distinct([at]) > 1:
+        if is_needless and not _stays_with_its_case(header, sample, [*key, *axes], at):
             doubt = f"{header.titles[at]!r:.60} may be an axis, or something that was measured"
             raise header.question(doubt, AXES_REMEDY)
 
@@ -85,6 +88,14 @@ def unstated_axes(header: Header, sample: Sample, key: list[int], free: list[int
             doubt = f"rows that differ in {header.titles[at]!r:.60} may be different cases, or repeats of one"
             raise header.question(doubt, AXES_REMEDY)
     return axes
+
+
+def _stays_with_its_case(header: Header, sample: Sample, columns: list[int], position: int) -> bool:
+    """Whether it has one value throughout, or each case comes up again and again with the same one."""
+    case = [at for at in columns if at != position and not any(header.names[at] in NAMES[role] for role in _RUN_ROLES)]
+    cases = sample.distinct(case)
+    recurs = 2 * cases <= len(sample.cells(position)) and sample.distinct([*case, position]) == cases
+    return recurs or sample.distinct([position]) == 1
 
 
 def _is_titled_as_no_axis(header: Header, position: int) -> bool:

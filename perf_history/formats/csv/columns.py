@@ -93,10 +93,14 @@ def settle(header: Header, sample: Sample, options: SheetOptions, file_name: str
     key = [at for role, at in roles.items() if role in _KEY_ROLES]
     if options.axes is None and is_plot:
         axes, added = [at for at in free if at < positions[0]], [at for at in free if at > positions[0]]
-        axes += unstated_axes(header, sample, [*key, *axes], added, may_infer=True)
+        axes += unstated_axes(header, sample, [*key, *axes], added, options)
     elif options.axes is None and "params" not in roles:
-        axes = unstated_axes(header, sample, key, free, may_infer=not options.names_columns)
+        axes = unstated_axes(header, sample, key, free, options)
     parameters = {header.names[at] or header.titles[at]: at for at in axes}
+    if options.names_columns:
+        roles = {
+            role: at for role, at in roles.items() if role in _KEY_ROLES or header.names.count(header.names[at]) == 1
+        }
     for at in {*roles.values(), *axes, *([] if stated or is_plot else positions)} - set(named):
         if header.names.count(header.names[at]) > 1:
             raise BadInputError(
@@ -106,7 +110,7 @@ def settle(header: Header, sample: Sample, options: SheetOptions, file_name: str
         parameters = {header.titles[at]: at for at in axes}
     if "provider" in parameters and values[0].provider:
         raise header.question("the axis `provider` would hide the implementations' names", AXES_REMEDY)
-    benchmark = None if "benchmark" in roles else options.name or options.default_name or file_name
+    benchmark = None if "benchmark" in roles else options.name or options.twin or file_name
     return Columns(roles, parameters, values, benchmark)
 
 
