@@ -17,6 +17,10 @@ class Shares(NamedTuple):
     tighter: Floats  # of the ceiling that allows the longer time, which is the one that the case comes nearer to
     limit: Indices  # which of `RATES` that is
 
+    def ceiling_name(self) -> str | None:
+        """For one row."""
+        return ("memory", "matrix")[self.limit] if self.tighter > 0 else None
+
 
 def peak_shares(columns: Mapping[str, Any]) -> Shares:
     """What reports show: against the memory's peak, or against the copy where no peak is stored."""
@@ -41,9 +45,9 @@ def ends_in_l2(columns: Mapping[str, Any]) -> Any:
 
 def sustained_gbs(columns: Mapping[str, Any]) -> Floats:
     """NaN where it was not measured. Also above the peak: the memory cannot have moved the declared bytes then."""
-    numbers = _numbers(columns, BANDWIDTH.work, "sustained_s", "peak_gbs", "value")
+    numbers = _numbers(columns, BANDWIDTH.work, "sustained_s", "peak_gbs")
     with np.errstate(all="ignore"):
-        rate = BANDWIDTH.of({**numbers, "value": np.maximum(numbers["sustained_s"], numbers["value"])})
+        rate = BANDWIDTH.of({**numbers, "value": numbers["sustained_s"]})
     return np.where((rate > 0) & (rate <= numbers["peak_gbs"]), rate, np.nan)
 
 

@@ -84,7 +84,7 @@ class Session:
             tasks = [self._task("check" if self._is_card else "compile", case) for case in kernels]
             for task, outcome in self._pool.run(tasks, min(len(os.sched_getaffinity(0)), MOST_COMPILERS)):
                 # Any other failure may come from sharing the device, and shows again in the first round if it is real.
-                if task.case and (outcome == task.timed_out or outcome.status == "wrong"):
+                if task.case and (outcome.status == "wrong" or (outcome == task.timed_out and not self._is_card)):
                     self._add(task.case, outcome)
                 elif task.case and outcome.check:
                     self._checked[task.case.id] = outcome
@@ -204,14 +204,15 @@ class Session:
                 self._cache_folders[key] = folder
 
     def _task(self, action: Action, case: CatalogCase, brief: bool = False) -> Task:
-        known = self.measurements[case.id]
+        known, checked = self.measurements[case.id], self._checked.get(case.id)
         return Task(
             action=action,
             timeout=self._timeout(case, "timeout"),
             process_key=_process_key(case),
             case=case,
             cache_folder=self._cache_folders.get(case.benchmark.description.get("setup_cache_key", "")),
-            checks=not known.parts and case.id not in self._checked,
+            checks=not known.parts and checked is None,
+            checked_digest=checked.check.digest if checked and checked.check else None,
             calls_per_sample=known.calls_per_sample,
             brief=brief,
             is_traced=self._is_card,

@@ -37,7 +37,7 @@ def _cells(row: Measurement) -> list[str]:
         "" if tflops is None else f"{tflops:,.4g}",
         f"{shares.tighter:.0%}" if shares.tighter > 0 else "",
         # Without FLOPs there is only one limit to speak of.
-        ("memory", "matrix")[shares.limit] if shares.tighter > 0 and tflops else "",
+        (shares.ceiling_name() or "") if tflops else "",
         *(format_value(row.metrics.get(metric.column), metric.unit) for metric in METRICS),
         "; ".join(_notes(row, shares.tighter > 1)) if row.status == "ok" else f"{row.status}: {row.reason}",
     ]

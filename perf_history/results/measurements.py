@@ -81,7 +81,7 @@ class RunResult(_Measured):
 
 def measurement_json(row: Measurement) -> dict[str, Any]:
     columns = row.columns()
-    shares = ceiling_shares(columns)
+    shares, shown = ceiling_shares(columns), peak_shares(columns)
     of_copy, of_matrix = map(_known, shares.of_each)
     return {
         "benchmark": row.benchmark,
@@ -94,7 +94,8 @@ def measurement_json(row: Measurement) -> dict[str, Any]:
         "limit": None if math.isnan(shares.tighter) else RATES[shares.limit].limit,
         **{name: columns[name] for name in (*METRIC_COLUMNS, "kernel_hash", "card", "disturbance")},
         **{name: columns[name] for name in ("kernel_time_s", "kernel_count", "peak_gbs")},
-        "share_of_peak": _known(peak_shares(columns).of_each[0]) if row.peak_gbs else None,
+        "share_of_peak": _known(shown.of_each[0]) if row.peak_gbs else None,
+        "nearer_ceiling": shown.ceiling_name(),
         "ends_in_l2": bool(ends_in_l2(columns)),
         "sustained_gbs": _known(sustained_gbs(columns)),
     }

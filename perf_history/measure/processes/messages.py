@@ -32,6 +32,7 @@ class Task:
     brief: bool = False
     checks: bool = False
     right_digest: str | None = None  # of outputs that the oracle has passed elsewhere
+    checked_digest: str | None = None  # of the outputs that `check` passed, which the timing process must give too
     # On a card `measure` leaves the timing to `trace`, which adds a case to the trace that `read_trace` ends.
     is_traced: bool = False
     attempt: int = 0

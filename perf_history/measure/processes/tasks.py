@@ -105,7 +105,9 @@ def _run_case(task: Task, case: CatalogCase, runnable: Any, recording: Recording
 
 def _run_kernel_case(task: Task, case: CatalogCase, kernel: KernelCase, recording: Recording | None) -> Measurement:
     if task.action == "measure":
-        return kernel.measure(checks=task.checks, times=not task.is_traced, right_digest=task.right_digest)
+        # Here the case runs among others than when it was checked, and a cache may hand it another's kernel.
+        checks = task.checks or (task.checked_digest is not None and task.checked_digest != kernel.digest())
+        return kernel.measure(checks=checks, times=not task.is_traced, right_digest=task.right_digest)
     if recording:
         kernel.record(recording, case.id, brief=task.brief, held=task.held, copies=task.copies)
         return Measurement()

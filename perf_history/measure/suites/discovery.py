@@ -70,15 +70,14 @@ def load_benchmark(location: tuple[str, ...]) -> Any:
 
 @contextlib.contextmanager
 def kept_benchmark(location: tuple[str, ...]) -> Iterator[Any]:
-    """For a kernel suite, whose cases take less time than loading does. Its attributes are put back afterwards."""
+    """For a kernel suite, whose cases take less time than loading does. Each case gets it without any attributes."""
     runnable = _load_once(location)
-    attributes = vars(kernel_suite_of(runnable))
-    before = dict(attributes)
+    if vars(kernel_suite_of(runnable)):  # its `__init__` has made some, which a case might change
+        runnable = load_benchmark(location)
     try:
         yield runnable
     finally:
-        attributes.clear()
-        attributes.update(before)
+        vars(kernel_suite_of(runnable)).clear()
 
 
 _load_once = functools.cache(load_benchmark)

@@ -16,6 +16,7 @@ from perf_history.measure.devices.base import WARMUP_CALLS
 from perf_history.measure.devices.recording import Recording
 from perf_history.measure.suites.case import Case
 from perf_history.measure.suites.checking import OutputCheck
+from perf_history.measure.suites.state import digest_of
 from perf_history.model.measurement import Measurement, overlaid
 from perf_history.model.metrics import METRICS
 
@@ -34,6 +35,10 @@ class KernelCase:
         with _skipping():
             self._build().call()
         return Measurement()
+
+    def digest(self) -> str:
+        with _skipping():
+            return digest_of(self._build().call_outputs())
 
     def check(self, right_digest: str | None) -> Measurement:
         """Makes as many calls as a round times. Other processes may be using the device."""

@@ -98,11 +98,6 @@ def _classes(module: ModuleType) -> list[ast.ClassDef]:
     return [node for node in ast.walk(_tree(module)) if isinstance(node, ast.ClassDef)]
 
 
-@functools.cache
-def _classes(module: ModuleType) -> list[ast.ClassDef]:
-    return [node for node in ast.walk(_tree(module)) if isinstance(node, ast.ClassDef)]
-
-
 def _module_named(module: ModuleType, node: ast.expr) -> ModuleType | None:
     value = None
     if isinstance(node, ast.Name):

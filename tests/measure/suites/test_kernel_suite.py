@@ -167,3 +167,24 @@ def test_in_a_gate_the_oracle_runs_for_the_base_only_if_its_bits_differ(reposito
     repository.write(kernel_toy.library(f"take(1); {body}"))
     repository.perf_history("gate", "main", "--device", "cpu", "-K", "hidden=64")
     assert (tmp_path / "runs").read_text() == "x" * runs
+
+
+def test_each_case_gets_a_suite_in_its_first_state(repository):
+    suite = """
+        import torch
+        from perf_history import Case, KernelSuite
+
+        class Plain(KernelSuite):
+            axes = {"n": (8, 16)}
+
+            def case(self, n):
+                x = vars(self).setdefault("sizes", [])
+                x.append(n)
+                return Case(call=lambda: torch.ones(x[0]), expected=lambda: torch.ones(n))
+
+        class WithAttributes(Plain):
+            def __init__(self):
+                self.sizes = []
+    """
+    kernel_toy.start(repository, suite)
+    assert [case["status"] for case in repository.json("bench", "--device", "cpu")["cases"]] == ["ok"] * 4

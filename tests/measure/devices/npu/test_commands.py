@@ -72,6 +72,15 @@ def test_a_pytest_benchmark_gets_the_cards_timer_and_its_ceiling(project, tmp_pa
     assert (row.value, row.ceiling_gbs) == pytest.approx((1.131e-6, 1000), rel=0.005)
 
 
+def test_a_kernel_that_is_wrong_only_among_other_cases_is_wrong(project, host, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", f"{DOUBLE.with_name('preload')}:{host.variables['PYTHONPATH']}")
+    (tmp_path / THROWAWAY_MARK).touch()
+    # Each of the two checking processes sees one case, and the timing process sees both.
+    project.write(kernel_toy.library("return x * (2 if globals().setdefault('rows', len(x)) == len(x) else 3)"))
+    cases = project.json("bench", "-K", "hidden<256", exit_code=3)["cases"]
+    assert sorted(case["status"] for case in cases) == ["ok", "wrong"]
+
+
 @pytest.mark.parametrize("command", [("run", "--machine", "a5"), ("gate", "main"), ("bisect", "main~1", "main")])
 def test_no_command_times_a_double_in_a_real_project(project, tmp_path, command):
     project.commit("Another")
