@@ -3,6 +3,7 @@
 import contextlib
 import os
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import pynvml
@@ -36,15 +37,23 @@ def handle_of(name: str | None) -> Any:
     pynvml.nvmlInit()
     if name is None:
         name = os.environ.get(VISIBLE_VARIABLE, "0").split(",")[0].strip()
-    if name.isdecimal():
-        return pynvml.nvmlDeviceGetHandleByIndex(int(name))
-    return pynvml.nvmlDeviceGetHandleByUUID(name)
+    card = pynvml.nvmlDeviceGetHandleByIndex(int(name)) if name.isdecimal() else pynvml.nvmlDeviceGetHandleByUUID(name)
+    return next(_partitions(card), card)
+
+
+def _partitions(card: Any) -> Iterator[Any]:
+    """Of a card in MIG mode, CUDA uses the first that this process can see. It has a name and a UUID of its own."""
+    with contextlib.suppress(pynvml.NVMLError):  # most cards have no such mode
+        if pynvml.nvmlDeviceGetMigMode(card)[0]:
+            for index in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(card)):
+                with contextlib.suppress(pynvml.NVMLError):  # an empty place, or another container's
+                    yield pynvml.nvmlDeviceGetMigDeviceHandleByIndex(card, index)
 
 
 def peak_bandwidth_gbs(card: Any) -> float | None:
     """The bus moves its width twice in each cycle. A partition has an unknown share of it."""
     with contextlib.suppress(pynvml.NVMLError):
-        if pynvml.nvmlDeviceGetMigMode(card)[0]:
+        if pynvml.nvmlDeviceIsMigDeviceHandle(card) or pynvml.nvmlDeviceGetMigMode(card)[0]:
             return None
     try:
         megahertz = pynvml.nvmlDeviceGetMaxClockInfo(card, pynvml.NVML_CLOCK_MEM)
