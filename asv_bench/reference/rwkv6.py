@@ -29,8 +29,25 @@ def wkv(
     state_map: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Return the output and the final states."""
+    state = _starting_states(exact(r[:, :0]), head_size, initial_state, state_map)
+    if not state.is_cpu or r.numel() <= PIECE_ELEMENTS["cpu"]:
+        return _by_chunks(r, k, v, w, u, state)
+    # A host is quick only within its caches, and a whole batch would take a hundred gigabytes.
+    sequences = max(1, PIECE_ELEMENTS["cpu"] // (max(CHUNK, r.shape[1]) * r.shape[2]))
+    outputs, final_states = [], []
+    for *by_token, running in zip(*(tensor.split(sequences) for tensor in (r, k, v, w, state)), strict=True):
+        parts = []
+        for piece_r, piece_k, piece_v, piece_w in zip(*map(_pieces, by_token), strict=True):
+            part, running = _by_chunks(piece_r, piece_k, piece_v, piece_w, u, running)
+            parts.append(part)
+        outputs.append(torch.cat(parts, 1))
+        final_states.append(running)
+    return torch.cat(outputs), torch.cat(final_states)
+
+
+def _by_chunks(r: Tensor, k: Tensor, v: Tensor, w: Tensor, u: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
     r, k, v, w, u = (exact(tensor) for tensor in (r, k, v, w, u))
-    state = _starting_states(r, head_size, initial_state, state_map)
+    head_size = state.shape[-1]
     (batch, length, _), heads = r.shape, state.shape[1]
     chunks = -(-length // CHUNK)
     # By token of the chunk, chunk, sequence and head. A token of padding adds nothing and keeps the whole state.
@@ -72,7 +89,7 @@ def wkv_bwd(
     grad_state: Tensor | None = None,
 ) -> tuple[Tensor | None, ...]:
     """Return the gradients of `r`, `k`, `v`, `w`, `u` and `initial_state`, by autograd."""
-    pieces = list(zip(*(_pieces(tensor) for tensor in (r, k, v, w)), strict=True))
+    pieces = list(zip(*(_pieces(tensor.detach()) for tensor in (r, k, v, w)), strict=True))
     u = exact(u).detach()
     initial_state = None if initial_state is None else exact(initial_state).detach().requires_grad_()
     with torch.enable_grad():
@@ -83,7 +100,7 @@ def wkv_bwd(
 
     grad_state = torch.zeros_like(first_state) if grad_state is None else exact(grad_state)
     by_piece = []
-    for piece, state, piece_grad in reversed(list(zip(pieces, states, _pieces(grad_out), strict=True))):
+    for piece, state, piece_grad in reversed(list(zip(pieces, states, _pieces(grad_out.detach()), strict=True))):
         leaves = piece_r, piece_k, piece_v, piece_w, u, state = [
             x.detach().requires_grad_() for x in (*piece, u, state)
         ]
@@ -97,7 +114,7 @@ def wkv_bwd(
 
 
 def _pieces(tensor: Tensor) -> tuple[Tensor, ...]:
-    tensor = exact(tensor).detach()
+    tensor = exact(tensor)
     chunk_elements = max(1, len(tensor) * CHUNK * tensor.shape[2])
     return torch.split(tensor, CHUNK * max(1, PIECE_ELEMENTS[tensor.device.type] // chunk_elements), 1)
 
