@@ -16,6 +16,7 @@ from perf_history.model.sheet import SheetOptions
 from perf_history.project.workspace import Workspace
 from perf_history.settings import Options
 from perf_history.system.errors import UserError
+from perf_history.system.fields import Fields
 from perf_history.system.progress import ProgressCallback, ignore
 from perf_history.system.text import read_text
 
@@ -133,6 +134,7 @@ class Project:
         fail_on: str | Sequence[str] = (),
         accept_from: AnyPath | None = None,
         self_test: bool = False,
+        time_limit: float | None = None,
         device: str | None = None,
         machine: str | None = None,
         cards: int | None = None,
@@ -147,6 +149,8 @@ class Project:
         _refuse_empty(base, head)
         if self_test and head:
             raise UserError("--self-test measures one commit against itself; name one commit, or none for HEAD.")
+        if self_test and time_limit is not None:
+            raise UserError("--time-limit is for a gate of a change. Use --budget or -K to shorten --self-test.")
         if not self_test and not base:
             raise UserError("Name the branch that the change is for, as in `perf-history gate main`.")
         request = gate.GateRequest(
@@ -157,6 +161,7 @@ class Project:
             strict=strict,
             pull_request_text=read_text(Path(accept_from), _MAX_TEXT_BYTES) if accept_from else "",
             accept_from=Path(accept_from) if accept_from else None,
+            time_limit_s=Fields({"time_limit": time_limit}).positive("time_limit"),
         )
         project = self._open(measures=True)
         context = _context(project, progress, select, device, machine, cards, wait, verbose)

@@ -106,7 +106,7 @@ jobs:
       # The gate's own limit leaves it time to report, and the step's leaves time to hand the report over.
       - id: gate
         if: needs.approval.outputs.has_passed != 'true'
-        run: bash ci/gate.sh "${QUEUE_BASE:-origin/$GITHUB_BASE_REF}"
+        run: bash ci/gate.sh "${QUEUE_BASE:-origin/$GITHUB_BASE_REF}" --time-limit 2700
         timeout-minutes: 55
         env:
           QUEUE_BASE: ${{ github.event.merge_group.base_sha }}

@@ -16,6 +16,10 @@ def gate(
     accept_from: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A pull request's text, to read Perf-Accept lines from.")
     ] = None,
+    time_limit: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="Stop after this long, report what is known and exit with 3."),
+    ] = None,
     self_test: Annotated[
         bool, typer.Option("--self-test", help="Measure BASE (default: HEAD) against itself, and report the noise.")
     ] = False,

@@ -41,10 +41,9 @@ OTHER_PROJECT = Layout(".github/perf-history", "gpu")
 
 def workflow_files(layout: Layout, branch: str) -> dict[str, str]:
     """By their paths from the repository's root."""
-    pattern = re.sub(r"[+!]", r"\\\g<0>", branch)
+    values = {"layout": layout, "branch_pattern": re.sub(r"[+!]", r"\\\g<0>", branch), "time_limit": GATE_TIME_LIMIT_S}
     return {
-        f".github/workflows/{layout.name(one)}.yml": render(f"{one}.yml.jinja", layout=layout, branch_pattern=pattern)
-        for one in ("gate", "history")
+        f".github/workflows/{layout.name(one)}.yml": render(f"{one}.yml.jinja", **values) for one in ("gate", "history")
     }
 
 

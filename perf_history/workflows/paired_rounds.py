@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
+from types import SimpleNamespace
 
 from perf_history.analysis.verdicts.cases import (
     CaseVerdict,
@@ -11,13 +12,13 @@ from perf_history.analysis.verdicts.cases import (
     verdict_with_ratio,
     verdict_without_ratio,
 )
-from perf_history.analysis.verdicts.ratio import Pair
+from perf_history.analysis.verdicts.ratio import Judgement, Pair
 from perf_history.analysis.verdicts.sequential import MAIN, settle
 from perf_history.measure.context import MeasureContext
 from perf_history.measure.session import Session
 from perf_history.measure.suites.catalog import Catalog
 from perf_history.model.case import CaseId
-from perf_history.model.measurement import Measurement, kernel_sources
+from perf_history.model.measurement import BROKEN, Measurement, kernel_sources
 from perf_history.settings import Settings
 from perf_history.system.progress import Progress, Tick, stage
 from perf_history.system.text import count
@@ -46,6 +47,8 @@ class PairedRounds:
             session.ceilings = base.ceilings
         self._on_fallback: set[CaseId] = set()
         self.block_seconds: list[float] = []
+        # What each session had measured when the last block ended, with as many rounds on both sides.
+        self._balanced: dict[Session, dict[CaseId, Measurement]] = {}
 
     def judge(self, cases: Sequence[CaseId], excused: Container[CaseId] = ()) -> list[CaseVerdict]:
         self._head.prepare(cases, " of the head")
@@ -54,6 +57,25 @@ class PairedRounds:
         changes = settle(self, cases, self._rules.gate_budget_s, lambda case: case.benchmark, excused)
         for session in (self._base, self._head):
             session.measure_matrix_rate()
+        return self._verdicts(cases, changes)
+
+    def judge_so_far(self, cases: Sequence[CaseId]) -> list[CaseVerdict]:
+        """After `judge` was interrupted: by the blocks that were finished, and by whatever has failed since."""
+        for session in filter(None, (self._base, self._head, self._fallback)):
+            ended = {case: one for case, one in session.measurements.items() if one.status != "ok"}
+            unmeasured = {case: Measurement(**case._asdict()) for case in cases}
+            session.measurements = unmeasured | self._balanced.get(session, {}) | ended
+        if not self._balanced:
+            broken = [case for case in cases if self._head.measurements[case].status in BROKEN]
+            unreached = Measurement(status="skipped", reason="the gate stopped before it had measured both sides")
+            others = [verdict_without_ratio(case, None, unreached) for case in cases if case not in broken]
+            return [*self._verdicts(broken, {}), *others]
+        finished = SimpleNamespace(measure_block=lambda _: 1.0, pairs=self.pairs)
+        return self._verdicts(cases, settle(finished, cases, 0, lambda case: case.benchmark))
+
+    def _verdicts(
+        self, cases: Sequence[CaseId], changes: Mapping[CaseId, Mapping[str, Judgement]]
+    ) -> list[CaseVerdict]:
         return [
             verdict_with_ratio(case, *self._sides(case), changes[case], self._rules.limits, self._rules.fail_on)
             if case in changes and self.pairs(case)
@@ -73,6 +95,7 @@ class PairedRounds:
             comparable = [case for case in cases if self.pairs(case)]
             self._base_round(comparable, tick)
             self._head.run_round(comparable, brief=self._brief, tick=tick)
+        self._balanced = {one: dict(one.measurements) for one in (self._base, self._head, self._fallback) if one}
         self.block_seconds.append(time.monotonic() - start)
         return self.block_seconds[-1]
 

@@ -32,7 +32,7 @@ def origin(repository, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "ci", repository.root / "ci")
     toy.start(repository, toy.config(rounds=1))
     start_project(None, None)
-    repository.commit("Set up", {"benchmarks/example_kernels.py": None})
+    repository.commit("Set up")
     repository.git("remote", "add", "origin", str(bare_repository(tmp_path / "origin.git")))
     repository.git("push", "origin", "main")
     return tmp_path / "origin.git"

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from perf_history.analysis.verdicts.cases import CaseVerdict, apply_acceptances
@@ -12,6 +13,7 @@ from perf_history.measure.context import MeasureContext
 from perf_history.measure.results import results_of
 from perf_history.measure.suites.catalog import Catalog
 from perf_history.model.acceptance import TRAILER, Acceptance, gather_acceptances
+from perf_history.model.case import CaseId
 from perf_history.model.selection import Selection
 from perf_history.project.gate_acceptances import remember_acceptances
 from perf_history.project.workspace import Workspace
@@ -22,6 +24,7 @@ from perf_history.system.progress import Progress
 from perf_history.system.text import as_arguments
 from perf_history.workflows.gate.change import GatedChange
 from perf_history.workflows.gate.sides import Pairing
+from perf_history.workflows.gate.time_limit import TimeLimit
 from perf_history.workflows.gate.trial import Trial
 from perf_history.workflows.paired_rounds import disturbance_notes
 
@@ -37,6 +40,7 @@ class GateRequest:
     strict: bool = False
     pull_request_text: str = ""
     accept_from: Path | None = None  # where that text came from
+    time_limit_s: float | None = None
 
     def command(self, project: Workspace, context: MeasureContext, *positional: str) -> str:
         flags = {**context.flags(), "-K": self.selection.expression or None, **self.options.flags()}
@@ -45,14 +49,45 @@ class GateRequest:
 
 
 def gate(project: Workspace, context: MeasureContext, request: GateRequest) -> ComparisonResult:
+    limit = TimeLimit(request.time_limit_s, context.progress)
+    return limit.run(lambda: _gate(project, replace(context, progress=limit.progress), request, limit))
+
+
+def _gate(project: Workspace, context: MeasureContext, request: GateRequest, limit: TimeLimit) -> ComparisonResult:
     change = GatedChange(project, context.repository, request.base, request.head)
     base, head, rules = change.base, change.head, change.base_settings.with_options(request.options)
     commits = context.repository.all_commits(change.tip.hash, base.hash)
     acceptances, malformed = gather_acceptances(commits, request.pull_request_text)
     context.progress(Progress(f"{head.short if head else WORKING_TREE} against {base.short} on {context.machine}"))
 
+    def result(
+        pairing: Pairing, verdicts: list[CaseVerdict], notes: list[str], problems: list[str]
+    ) -> ComparisonResult:
+        return ComparisonResult(
+            base=base.hash,
+            head=head.hash if head else WORKING_TREE,
+            machine=context.machine,
+            threshold=rules.limits.threshold,
+            cases=verdicts,
+            command=request.command(project, context, base.hash[:12], *([head.hash[:12]] if head else [])),
+            strict=request.strict,
+            reads_acceptances=True,
+            notes=[*notes, *disturbance_notes(verdicts), *malformed, *_unused(acceptances, verdicts)],
+            problems=problems,
+            kernel_sources=pairing.rounds.kernel_sources(),
+        )
+
+    def unfinished(pairing: Pairing, cases: list[CaseId], problem: str) -> ComparisonResult:
+        verdicts = [apply_acceptances(one, acceptances) for one in pairing.rounds.judge_so_far(cases)]
+        return result(pairing, verdicts, change.notes, [problem])
+
+    def report_if_stopped(pairing: Pairing, cases: list[CaseId]) -> None:
+        """The first rounds are of every case. Later ones only look at some of them again."""
+        limit.result_so_far = limit.result_so_far or partial(unfinished, pairing, cases)
+
     with context.holding_card() as context, ExitStack() as stack:
-        pairing, verdicts, notes = Trial(context, change, rules, request.selection, acceptances).carry_out(stack)
+        trial = Trial(context, change, rules, request.selection, acceptances, on_start=report_if_stopped)
+        pairing, verdicts, notes = trial.carry_out(stack)
         before, after = pairing.base_catalog, pairing.head.catalog
         reported = {after.problem_of(one.case) for one in verdicts}
         problems = [problem for problem in after.problems.values() if problem not in reported]
@@ -70,19 +105,7 @@ def gate(project: Workspace, context: MeasureContext, request: GateRequest) -> C
     if head == base:
         notes.append("The head is the merge base itself, so this compared a commit with itself.")
     notes += [f"On the base, {problem}" for problem in before.problems.values()]
-    return ComparisonResult(
-        base=base.hash,
-        head=head.hash if head else WORKING_TREE,
-        machine=context.machine,
-        threshold=rules.limits.threshold,
-        cases=verdicts,
-        command=request.command(project, context, base.hash[:12], *([head.hash[:12]] if head else [])),
-        strict=request.strict,
-        reads_acceptances=True,
-        notes=[*notes, *disturbance_notes(verdicts), *malformed, *_unused(acceptances, verdicts)],
-        problems=problems,
-        kernel_sources=pairing.rounds.kernel_sources(),
-    )
+    return result(pairing, verdicts, notes, problems)
 
 
 def _unless_the_suite_has_moved_on(verdict: CaseVerdict, before: Catalog, after: Catalog) -> CaseVerdict:

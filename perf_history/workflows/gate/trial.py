@@ -26,6 +26,7 @@ class Trial:
     rules: Settings
     selection: Selection
     acceptances: Sequence[Acceptance]
+    on_start: Callable[[Pairing, list[CaseId]], None]  # of each pairing's rounds
 
     def carry_out(self, stack: ExitStack) -> tuple[Pairing, list[CaseVerdict], list[str]]:
         """The sessions of the pairing stay open on `stack`. The last item holds notes for the report."""
@@ -70,6 +71,7 @@ class Trial:
 
     def _judge(self, first: Pairing, afresh: Callable[[], Pairing], cases: list[CaseId]) -> list[CaseVerdict]:
         excused = {case for case in cases if any(case in one.selection for one in self.acceptances)}
+        self.on_start(first, cases)
         verdicts = first.rounds.judge(cases, excused)
         return with_second_opinion(verdicts, self.context, lambda again: afresh().rounds.judge(again, excused))
 
