@@ -68,7 +68,7 @@ class Recording:
                     for _ in range(_NAMING_LAUNCHES):
                         self._mark(marker)
                 self._card.synchronize()
-                conditions = json.dumps(self._card.conditions(), sort_keys=True)
+                conditions = json.dumps(found, sort_keys=True) if (found := self._card.conditions()) else None
                 time.sleep(_CLOSING_PAUSE_S)
         except TimingError as error:
             return dict.fromkeys(self._keys, Unread(str(error)))

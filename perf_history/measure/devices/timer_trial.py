@@ -20,6 +20,7 @@ class TimerTrial:
     method: str
     copy_gbs: float
     seconds_per_trace: float
+    cast_keeps_nan: bool
 
 
 def try_timer(device: Device) -> TimerTrial:
@@ -56,7 +57,16 @@ def _measure(kind: str) -> TimerTrial:
     device.memory_ceilings()
     start = time.monotonic()
     copy_gbs = device.memory_ceilings().ceiling_gbs or 0
-    return TimerTrial(device.method, copy_gbs, time.monotonic() - start)
+    return TimerTrial(device.method, copy_gbs, time.monotonic() - start, _cast_keeps_nan(kind))
+
+
+def _cast_keeps_nan(kind: str) -> bool:
+    """An Ascend card can be set to saturate, which turns NaN into zero and infinity into the largest value."""
+    import torch
+
+    special = torch.tensor([torch.nan, torch.inf]).to(kind)
+    casts = (special.to(dtype).cpu() for dtype in (torch.bfloat16, torch.float16))
+    return all(nan.isnan() and infinity.isinf() for nan, infinity in casts)
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ class KernelCase:
         with _skipping():
             case, check, facts = self._checked(right_digest) if checks else (self._build(), None, Measurement())
             if times:
-                conditions = json.dumps(device.conditions(), sort_keys=True) if checks else None
+                conditions = json.dumps(found, sort_keys=True) if checks and (found := device.conditions()) else None
                 (timed,) = device.time_each([case.call], self.suite.samples_per_round)
                 facts = overlaid(facts, Measurement(conditions=conditions), timed)
             elif check:

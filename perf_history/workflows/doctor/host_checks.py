@@ -110,8 +110,11 @@ def timer(device: Device) -> Iterator[Check]:
     except TimingError as error:
         yield Check("device", "error", f"Timing a copy on the card failed: {error}")
     else:
-        pace = f"each case's trace takes about {trial.seconds_per_trace:.1f} s a round"
+        pace = f"a round's trace takes about {trial.seconds_per_trace:.1f} s"
         yield Check("device", "ok", f"a copy moves {trial.copy_gbs:,.0f} GB/s by {trial.method}; {pace}")
+        if not trial.cast_keeps_nan:
+            remedy = "Unset INF_NAN_MODE_ENABLE and INF_NAN_MODE_FORCE_DISABLE."
+            yield Check("device", "warning", f"A cast on the card loses NaN or infinity, and so hides faults. {remedy}")
 
 
 def _listed(facts: dict[str, object]) -> str:

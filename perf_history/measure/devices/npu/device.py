@@ -1,4 +1,4 @@
-"""An Ascend card, timed by torch_npu's profiler."""
+"""An Ascend card, timed by mspti or else by torch_npu's profiler."""
 
 import ctypes
 import functools
@@ -6,15 +6,17 @@ import math
 import os
 import re
 import sys
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
+import msgspec
+
 from perf_history.measure.devices.base import Device, TimingError
 from perf_history.measure.devices.card import Card
-from perf_history.measure.devices.npu import npu_smi, software
-from perf_history.measure.devices.npu.npu_smi import Chip, NpuSmiError
-from perf_history.measure.devices.npu.trace import profiling
+from perf_history.measure.devices.npu import monitor, npu_smi, software, trace
+from perf_history.measure.devices.npu.npu_smi import Chip, Inventory, NpuSmiError
 from perf_history.measure.devices.trace import Activity
 from perf_history.model.methods import DEVICE_METHOD_PREFIX, SPAN
 from perf_history.system.errors import UserError
@@ -22,9 +24,13 @@ from perf_history.system.errors import UserError
 VISIBLE_VARIABLE = "ASCEND_RT_VISIBLE_DEVICES"
 # Tells measuring processes that the command took torch_npu for the real one, and will store what they time.
 _GENUINE_VARIABLE = "PERF_HISTORY_GENUINE_NPU"
+# Tells them the cards that the command found.
+_INVENTORY_VARIABLE = "PERF_HISTORY_NPU_INVENTORY"
 # Cards in the milder states, Warning and Alarm, still compute.
 _UNUSABLE_HEALTH = ("critical", "unknown")
 _BUSY_PERCENT = 5
+# npu-smi is slow, so the look after one round also serves as the look before the next.
+_READING_LASTS_S = 2.0
 # No Ascend card reads faster than this.
 _MOST_BYTES_A_SECOND = 4e12
 
@@ -40,6 +46,8 @@ class NpuDevice(Card):
         self._number = next(iter(self._usable)) if number is None else number
         self._chip = self._usable[self._number]
         self._hides_others = number is not None or self._number != visible_numbers(self._number + 1)[0]
+        self._chips: list[Chip] = []
+        self._read_at = -math.inf
 
     @classmethod
     def absence(cls) -> str | None:
@@ -69,6 +77,7 @@ class NpuDevice(Card):
             # So that `import torch` is enough for a suite to allocate on the card.
             "TORCH_DEVICE_BACKEND_AUTOLOAD": "1",
             _GENUINE_VARIABLE: "" if self.is_stand_in() else "1",
+            _INVENTORY_VARIABLE: msgspec.json.encode(_first_inventory()).decode(),
             **({VISIBLE_VARIABLE: str(self._number)} if self._hides_others else {}),
         }
 
@@ -77,15 +86,15 @@ class NpuDevice(Card):
         return {name: version for name, version in versions.items() if version}
 
     def conditions(self) -> dict[str, Any]:
-        chip = self._read_now()
+        # A measuring process leaves this to the command, which asks npu-smi after each round anyway.
+        chip = None if self._is_on_the_card else self._read_now()
         if chip is None:
             return {}
         readings = {
             "health": chip.health,
             "power_w": chip.power_w,
             "temperature_c": chip.temperature_c,
-            # Counted, not matched by id: inside a container the driver reports the host's process ids.
-            "other_processes": chip.processes and max(0, chip.processes - self._is_on_the_card),
+            "other_processes": chip.processes,
         }
         return {name: value for name, value in readings.items() if value is not None}
 
@@ -98,14 +107,16 @@ class NpuDevice(Card):
 
     @functools.cached_property
     def method(self) -> str:  # type: ignore[override]
-        """Names the flush, which only a measuring process can try."""
-        timer = "test-double" if self.is_stand_in() else "npu-profiler"
+        """Names the source of the stamps and the flush, which only a measuring process can try."""
+        timer = "npu-mspti" if self._has_monitor else "npu-profiler"
+        if self.is_stand_in():
+            timer = "test-double-mspti" if self._has_monitor else "test-double"
         return f"{DEVICE_METHOD_PREFIX}{timer}/cold-l2={'driver' if self._driver_flush else 'read'}/{SPAN}"
 
     def profiling(self) -> AbstractContextManager[list[Activity]]:
         if os.environ.get(_GENUINE_VARIABLE) and self.is_stand_in():
             raise TimingError("this commit's source_roots hold a mock of torch_npu, whose times would be invented")
-        return profiling()
+        return monitor.profiling() if self._has_monitor else trace.profiling()
 
     def hold(self, seconds: float) -> None:
         # torch_npu has no kernel that merely waits.
@@ -125,6 +136,16 @@ class NpuDevice(Card):
 
         # `copy_` may go to a DMA engine, which the profiler's kernel table leaves out.
         torch.abs(source, out=target)
+
+    @functools.cached_property
+    def _has_monitor(self) -> bool:
+        def launch_and_wait() -> None:
+            self._read_buffer()
+            self.synchronize()
+
+        # Starts the card, which must not happen under the monitor.
+        launch_and_wait()
+        return monitor.sees(launch_and_wait)
 
     @functools.cached_property
     def _driver_flush(self) -> Callable[[None], int] | None:
@@ -152,12 +173,14 @@ class NpuDevice(Card):
         return "torch_npu" in sys.modules and bool(self._runtime.is_initialized())
 
     def _read_now(self) -> Chip | None:
-        try:
-            chips = npu_smi.read_inventory().chips
-        except NpuSmiError:
-            return None
+        if time.monotonic() - self._read_at >= _READING_LASTS_S:
+            try:
+                self._chips = npu_smi.read_inventory().chips
+            except NpuSmiError:
+                self._chips = []
+            self._read_at = time.monotonic()
         address = self._chip.npu_id, self._chip.chip_id
-        return next((chip for chip in chips if (chip.npu_id, chip.chip_id) == address), None)
+        return next((chip for chip in self._chips if (chip.npu_id, chip.chip_id) == address), None)
 
 
 def visible_numbers(chip_count: int) -> list[int]:
@@ -187,5 +210,8 @@ def _usable_chips() -> dict[int, Chip]:
     return usable
 
 
-# npu-smi is slow, and the cards that a host has do not change under a command.
-_first_inventory = functools.cache(npu_smi.read_inventory)
+@functools.cache
+def _first_inventory() -> Inventory:
+    """npu-smi is slow, and the cards that a host has do not change under a command."""
+    given = os.environ.get(_INVENTORY_VARIABLE)
+    return msgspec.json.decode(given, type=Inventory) if given else npu_smi.read_inventory()

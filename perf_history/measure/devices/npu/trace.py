@@ -52,9 +52,13 @@ def read_kernels(path: Path) -> list[Activity]:
         name, start, duration = (row[header.index(column)] for column in _COLUMNS)
         where = f"{path.name}: kernel {number} ({name:.80})"
         start_ns = _nanoseconds(start, where)
-        # CANN may number each launch, as in Cast66.
-        kernels.append(Activity(start_ns, start_ns + _nanoseconds(duration, where), re.sub(r"[\d_]+$", "", name)))
+        kernels.append(Activity(start_ns, start_ns + _nanoseconds(duration, where), plain_name(name)))
     return sorted(kernels)
+
+
+def plain_name(name: str) -> str:
+    """CANN may number each launch, as in Cast66."""
+    return re.sub(r"[\d_]+$", "", name)
 
 
 def _nanoseconds(text: str, where: str) -> int:

@@ -1,5 +1,6 @@
 import pytest
 
+from perf_history.measure import devices
 from perf_history.measure.devices.npu import device as npu
 from tests.measure.devices.npu.host import AscendHost
 
@@ -15,4 +16,5 @@ def host(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(host.root / "site")
     npu._first_inventory.cache_clear()
     yield host
+    devices._open.cache_clear()
     npu._first_inventory.cache_clear()

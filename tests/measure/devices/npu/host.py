@@ -4,6 +4,7 @@ import os
 import platform
 import subprocess
 import sys
+from collections import Counter
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
@@ -45,8 +46,9 @@ class AscendHost:
         self.cann = root / "cann"
         self._write(f"cann/{platform.machine()}-linux/ascend_toolkit_install.info", "package_name=x\nversion=9.2.0\n")
         self.install_torch_npu(metadata.version("torch").partition("+")[0])
-        self.program("msprof", "true")
-        self.program("npu-smi", f'cat "{root}/smi/$*"')
+        # Each call is counted. The real export takes seconds, and DOUBLE_EXPORT_SECONDS makes this one take them too.
+        self.program("msprof", f'echo msprof >>"{root}/calls"; sleep "${{DOUBLE_EXPORT_SECONDS:-0}}"')
+        self.program("npu-smi", f'echo npu-smi >>"{root}/calls"; cat "{root}/smi/$*"')
         self.show(Card(0))
 
     @property
@@ -60,6 +62,10 @@ class AscendHost:
             # Only this one, or a real runner's own library would be found.
             "LD_LIBRARY_PATH": str(self.cann / "lib64"),
         }
+
+    @property
+    def calls(self):
+        return Counter((self.root / "calls").read_text().split())
 
     def show(self, *cards):
         self._write("smi/info", smi_table(cards))

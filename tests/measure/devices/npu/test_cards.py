@@ -57,7 +57,8 @@ def test_cards_are_chosen_among_the_visible_by_the_runtimes_numbers(host, monkey
     assert chosen == [("ascend-0000:14:00.0", "2"), ("ascend-0000:14:00.0", "2"), ("ascend-0000:17:00.0", "3")]
 
 
-def test_only_another_process_at_work_counts_as_other_use(host):
+def test_only_another_process_at_work_counts_as_other_use(host, monkeypatch):
+    monkeypatch.setattr("perf_history.measure.devices.npu.device._READING_LASTS_S", 0)
     device = NpuDevice()
     for idle in (Card(0, processes=1), Card(0, busy=90)):
         host.show(idle, Card(1, busy=90, processes=1))

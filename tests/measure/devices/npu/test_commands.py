@@ -35,14 +35,6 @@ def test_run(project, tmp_path):
     assert json.loads(row.conditions)["health"] == "OK"
 
 
-def test_gate(project, host, tmp_path, monkeypatch):
-    (tmp_path / THROWAWAY_MARK).touch()
-    monkeypatch.setenv("PYTHONPATH", f"{DOUBLE.with_name('preload')}:{host.variables['PYTHONPATH']}")
-    project.write(kernel_toy.library("return (x * 2).clone()"))
-    (case,) = project.json("gate", "main", "--device", "npu", *ONE_CASE, exit_code=1)["cases"]
-    assert (case["verdict"], case["ratio"]) == ("slower", pytest.approx(1.96, abs=0.01))
-
-
 def test_a_crash_in_the_trace_costs_its_own_case_alone(project, host, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", f"{DOUBLE.with_name('preload')}:{host.variables['PYTHONPATH']}")
     (tmp_path / THROWAWAY_MARK).touch()

@@ -9,10 +9,13 @@ from tests.support import toy
 def test_a_host_with_faults_of_several_kinds(repository, host):
     toy.start(repository)
     host.show(Card(0), Card(1, "Alarm"), Card(2, busy=80, processes=1))
-    report = repository.perf_history("doctor", exit_code=2, env={"BISHENG_HOME": "/absent"}).stdout
+    report = repository.perf_history(
+        "doctor", exit_code=2, env={"BISHENG_HOME": "/absent", "INF_NAN_MODE_FORCE_DISABLE": "1"}
+    ).stdout
     expected = {
         "driver 25.7.rc1.6, toolkit 9.2.0": "ok",
         "GB/s by device:test-double/cold-l2=read/span": "ok",
+        "loses NaN": "warning",
         "health Alarm": "warning",
         "80% busy": "warning",
         "test double or a mock": "error",

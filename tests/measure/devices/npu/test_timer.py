@@ -15,9 +15,10 @@ def test_the_timer(tmp_path, monkeypatch):
         host.python("-m", "tests.measure.devices.npu.timer_probe", tmp_path / "bin/msprof").splitlines()[-1]
     )
 
-    for flush in ("driver", "read"):
-        timed = read[flush]
-        assert timed["method"] == f"device:test-double/cold-l2={flush}/span"
+    # mspti is tried once the export has been broken, so its times owe nothing to that.
+    for way, method in {"driver": "/cold-l2=driver", "read": "/cold-l2=read", "mspti": "-mspti/cold-l2=read"}.items():
+        timed = read[way]
+        assert timed["method"] == f"device:test-double{method}/span"
         # 4 MB from memory; the second of two kernels finds them in L2.
         times = [timed[call] for call in ("one_kernel", "two_kernels", "like_the_flush")]
         assert times == pytest.approx([5, 7, 5], rel=0.005)
@@ -27,6 +28,9 @@ def test_the_timer(tmp_path, monkeypatch):
     assert "failed with status 207000" in read["flush_broke"]
     assert "wrote no kernel_details.csv" in read["export_failed"]
 
+    assert "mspti" not in read["without_mspti"]
+
+    assert read["keeps_nan"]
     assert read["peak_memory"] == 8_000_000
     assert read["host_cost"] > 0
     assert read["ceiling_gbs"] == pytest.approx(1000, rel=0.005)

@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import json
+import os
 import statistics
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ from asv_bench.reference import engram
 from perf_history import Case
 from perf_history.measure.devices.base import TimingError
 from perf_history.measure.devices.npu.device import NpuDevice
+from perf_history.measure.devices.timer_trial import _cast_keeps_nan
 from perf_history.measure.suites.case import WrongResultError
 
 
@@ -73,4 +75,9 @@ count = torch.full((4,), 2**24 + 1).to("npu")
 report["off_by_one"] = outcome(Case(call=lambda: count - 1, expected=lambda: count).check)
 Path(sys.argv[1]).write_text("#!/bin/sh\nexit 1\n")
 report["export_failed"] = microseconds(without_driver, x.neg_)
+os.environ["DOUBLE_PRELOAD"] = "libmspti.so"
+report["mspti"] = timings(NpuDevice())
+os.environ["PERF_HISTORY_NO_MSPTI"] = "1"
+report["without_mspti"] = NpuDevice().method
+report["keeps_nan"] = _cast_keeps_nan("npu")
 print(json.dumps(report))

@@ -42,6 +42,11 @@ def launch(name, tensors):
     _clock_us += duration
 
 
+def recorded():
+    """What a trace shows. A real one can lack its first records."""
+    return kernels[_noise.randint(1, 4) :]
+
+
 def allocate(size):
     memory["current"] += size
     memory["peak"] = max(memory.values())

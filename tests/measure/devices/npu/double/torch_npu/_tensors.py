@@ -1,5 +1,6 @@
 """Tensors of device type `npu`, each around a tensor on the CPU."""
 
+import os
 import weakref
 
 import torch
@@ -37,6 +38,8 @@ class NpuTensor(torch.Tensor):
         host_args, host_kwargs = tree_map_only(cls, lambda tensor: tensor.host, (args, kwargs))
         read = [tensor.host for tensor in tensors if isinstance(tensor, cls)]
         result = _compute(operator, host_args, host_kwargs, read)
+        if operator is aten._to_copy.default and not leaves_the_card and os.environ.get("INF_NAN_MODE_FORCE_DISABLE"):
+            result = result.nan_to_num()
         if leaves_the_card:
             return result
         if operator.is_view:

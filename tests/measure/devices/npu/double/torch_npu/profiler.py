@@ -51,5 +51,5 @@ class profile:
         return self
 
     def __exit__(self, exe_type, exe_val, exc_tb):
-        self._kernels = list(_chip.kernels) if self._records_kernels else []
+        self._kernels = _chip.recorded() if self._records_kernels else []
         self._on_trace_ready(self)

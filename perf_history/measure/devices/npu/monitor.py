@@ -1,0 +1,50 @@
+"""Takes the kernels' stamps from CANN's mspti, in memory. That spares the seconds that the profiler's export takes."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from perf_history.measure.devices.base import Call, TimingError
+from perf_history.measure.devices.npu.trace import plain_name
+from perf_history.measure.devices.trace import Activity
+
+OFF_VARIABLE = "PERF_HISTORY_NO_MSPTI"
+# More than a trace loses at its head.
+_TRIAL_CALLS = 16
+
+
+def sees(launch_and_wait: Call) -> bool:
+    """Whether mspti is installed and gives records. Some releases start only if their library was preloaded."""
+    if os.environ.get(OFF_VARIABLE):
+        return False
+    try:
+        with profiling() as activities:
+            for _ in range(_TRIAL_CALLS):
+                launch_and_wait()
+    except (ImportError, TimingError):
+        return False
+    return bool(activities)
+
+
+@contextlib.contextmanager
+def profiling() -> Iterator[list[Activity]]:
+    from mspti import KernelMonitor, MsptiResult
+
+    activities: list[Activity] = []
+
+    def keep(kernel: Any) -> None:
+        # Both stamps are 0 where they could not be had. The reader takes that for a lost record.
+        if 0 < kernel.start < kernel.end:
+            activities.append(Activity(kernel.start, kernel.end, plain_name(kernel.name), kernel.stream_id))
+
+    monitor = KernelMonitor()
+    try:
+        if (status := monitor.start(keep)) != MsptiResult.MSPTI_SUCCESS:
+            raise TimingError(f"mspti did not start ({status.name}); {OFF_VARIABLE}=1 uses the profiler instead")
+        yield activities
+    finally:
+        # Also after a failed start, which may have left it subscribed. It hands over the last records.
+        status = monitor.stop()
+    if status != MsptiResult.MSPTI_SUCCESS:
+        raise TimingError(f"mspti did not stop ({status.name}); {OFF_VARIABLE}=1 uses the profiler instead")
