@@ -35,7 +35,7 @@ def wkv(
     # A host is quick only within its caches, and a whole batch would take a hundred gigabytes.
     sequences = max(1, PIECE_ELEMENTS["cpu"] // (max(CHUNK, r.shape[1]) * r.shape[2]))
     outputs, final_states = [], []
-    for *by_token, running in zip(*(tensor.split(sequences) for tensor in (r, k, v, w, state)), strict=True):
+    for *by_token, running in zip(*(torch.split(tensor, sequences) for tensor in (r, k, v, w, state)), strict=True):
         parts = []
         for piece_r, piece_k, piece_v, piece_w in zip(*map(_pieces, by_token), strict=True):
             part, running = _by_chunks(piece_r, piece_k, piece_v, piece_w, u, running)
