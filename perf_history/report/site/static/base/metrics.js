@@ -52,13 +52,11 @@ const ABOVE_CEILING = "A case passes its ceiling if a cache holds some of its da
 // What flatters a point's share, if anything does.
 function shareCaveat(series, index) {
   const sustained = series.number("sustained_gbs", index);
-  return joined(
-    [
-      series.number("ends_in_l2", index) === 1 && "ends with output in L2",
-      sustained > 0 ? `sustained ${formatValue(sustained, "GB/s")}` : SHARE.at(series, index) > 100 && "above the ceiling",
-    ],
-    ", ",
-  );
+  const notes = [
+    series.number("ends_in_l2", index) === 1 && "ends with output in L2",
+    sustained > 0 ? `sustained ${formatValue(sustained, "GB/s")}` : SHARE.at(series, index) > 100 && "above the ceiling",
+  ];
+  return notes.filter(Boolean).join(", ");
 }
 
 function valueMetric({ unit, higherIsBetter }) {
