@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import json
 import math
 import os
 import re
@@ -9,9 +10,8 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import asdict
 from typing import Any
-
-import msgspec
 
 from perf_history.measure.devices.base import Device, TimingError
 from perf_history.measure.devices.card import Card
@@ -77,7 +77,7 @@ class NpuDevice(Card):
             # So that `import torch` is enough for a suite to allocate on the card.
             "TORCH_DEVICE_BACKEND_AUTOLOAD": "1",
             _GENUINE_VARIABLE: "" if self.is_stand_in() else "1",
-            _INVENTORY_VARIABLE: msgspec.json.encode(_first_inventory()).decode(),
+            _INVENTORY_VARIABLE: json.dumps(asdict(_first_inventory())),
             **({VISIBLE_VARIABLE: str(self._number)} if self._hides_others else {}),
         }
 
@@ -213,5 +213,6 @@ def _usable_chips() -> dict[int, Chip]:
 @functools.cache
 def _first_inventory() -> Inventory:
     """npu-smi is slow, and the cards that a host has do not change under a command."""
-    given = os.environ.get(_INVENTORY_VARIABLE)
-    return msgspec.json.decode(given, type=Inventory) if given else npu_smi.read_inventory()
+    if given := json.loads(os.environ.get(_INVENTORY_VARIABLE) or "null"):
+        return Inventory(**given | {"chips": [Chip(**chip) for chip in given["chips"]]})
+    return npu_smi.read_inventory()
