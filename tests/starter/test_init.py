@@ -14,6 +14,7 @@ from perf_history.settings import read_settings
 from perf_history.starter import origins
 from perf_history.system.errors import UserError
 from perf_history.workflows.init import start_project
+from tests.framework import warm
 from tests.support.actions import command_on_path
 
 ROOT = Path(__file__).parents[2]
@@ -111,7 +112,9 @@ def test_a_configuration_above_the_repository_is_not_ours_and_workflows_are_opti
     assert not (repository.root / ".github").exists()
 
 
-def test_without_torch_the_example_is_skipped_not_failed(repository):
+def test_without_torch_the_example_is_skipped_not_failed(repository, monkeypatch):
+    # A warm process has torch already.
+    monkeypatch.delenv(warm.FOLDER_VARIABLE, raising=False)
     repository.commit("Start", {"torch.py": "raise ModuleNotFoundError('torch')"})
     start_project(None, SOURCE)
     cases = repository.json("bench", "--device", "cpu")["cases"]
