@@ -148,7 +148,10 @@ def _start_process(command, **options):
 
 def _may_preload_torch(env):
     """With torch in it, a process is dearer to fork. With a backend such as torch_npu, it must not be forked."""
-    sources = Path(env["ASV_CONF_DIR"]).glob("*/*.py")
+    project = Path(env["ASV_CONF_DIR"])
+    if (project / "torch.py").exists():  # it hides the real one, unless that is loaded already
+        return False
+    sources = project.glob("*/*.py")
     is_wanted = any(re.search(rb"^\s*import torch$", path.read_bytes(), re.MULTILINE) for path in sources)
     return is_wanted and env.get("TORCH_DEVICE_BACKEND_AUTOLOAD") == "0"
 
