@@ -21,8 +21,8 @@ from perf_history.measure.processes.workers import WorkerPool
 from perf_history.measure.session import Session
 from perf_history.measure.suites.catalog import Catalog
 from perf_history.measure.suites.command import Command, CommandSession, ResultReader
+from perf_history.measure.suites.overlay import lay_suite_over
 from perf_history.measure.suites.pytest_.messages import PytestSuite
-from perf_history.measure.suites.pytest_.overlay import lay_tests_over
 from perf_history.measure.suites.pytest_.session import PytestSession
 from perf_history.model.collectors import CommandCollector, PytestCollector
 from perf_history.settings import Settings
@@ -92,8 +92,11 @@ class MeasureContext:
             yield replace(self, device=card, cards=None)
 
     @contextmanager
-    def session(self, commit: str | None, *, own_suite: bool = False) -> Iterator[Session]:
-        """Imports `commit`, or the working tree for None. The suite is the working tree's unless `own_suite`."""
+    def session(self, commit: str | None, *, own_suite: bool = False, lent: bool = False) -> Iterator[Session]:
+        """Imports `commit`, or the working tree for None. The suite is the working tree's unless `own_suite`.
+
+        A command's program is the commit's own, unless it is `lent` by the checkout in `benchmark_dir`.
+        """
         if not own_suite:
             self._require_suite()
         with ExitStack() as stack:
@@ -104,7 +107,7 @@ class MeasureContext:
             rest = suite_folder, scratch, self.device, settings.benchmark_timeout, self.progress
             try:
                 with _naming_a_full_disk(scratch):
-                    amend = None if own_suite else self._overlay(commit)
+                    amend = None if own_suite else self._overlay(commit, lent)
                     code = prepare_code(settings, self.repository, commit, scratch.folder, scratch, amend)
             except BuildError as error:
                 unbuilt = Catalog(problems={"": f"the build failed: {error}"})
@@ -129,15 +132,13 @@ class MeasureContext:
         """Where pytest or the command runs."""
         return Path(os.path.normpath(tree / self.settings.repo_subdir))
 
-    def _overlay(self, commit: str | None) -> Callable[[Path], None] | None:
+    def _overlay(self, commit: str | None, lent: bool) -> Callable[[Path], None] | None:
         """Tests run inside the checkout, so those of another tree are copied into it."""
         collector, source = self.settings.collector, self.settings.benchmark_dir
-        if not isinstance(collector, PytestCollector) or (commit, source) == (
-            None,
-            self._project_in(self.repository.root),
-        ):
+        is_in_place = commit is None and source == self._project_in(self.repository.root)
+        if collector is None or is_in_place or (isinstance(collector, CommandCollector) and not lent):
             return None
-        return lambda checkout: lay_tests_over(collector, source, self._project_in(checkout))
+        return lambda checkout: lay_suite_over(collector, source, self._project_in(checkout))
 
     def _variables(self) -> dict[str, str]:
         return {

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from perf_history.model.collectors import CommandCollector
 from perf_history.settings import Settings
 from perf_history.system.git import Repository, run_git
 
@@ -67,7 +68,9 @@ class SourceBundle:
 def pack(settings: Settings, repository: Repository, commits: Collection[str]) -> SourceBundle:
     """The commits, the working tree's tracked files, and the suite, tracked or not."""
     tracked = [repository.root / name for name in repository.paths("ls-files", "--recurse-submodules")]
-    if settings.collector:
+    if isinstance(settings.collector, CommandCollector):
+        suite = []  # each commit brings its own program
+    elif settings.collector:
         untracked = repository.paths("ls-files", "--others", "--exclude-standard")
         suite = list(filter(settings.in_suite, (repository.root / name for name in untracked)))
     else:

@@ -49,7 +49,12 @@ class Sides(ExitStack):
     def with_bases_suite(self) -> Pairing:
         base = self._open_base(None)
         suite: dict[str, Any] = {"benchmark_dir": base.suite_folder, "collector": self._change.base_settings.collector}
-        head = self._open(replace(self._change.head_settings, **suite), self._change.head)
+        head = self._open(replace(self._change.head_settings, **suite), self._change.head, lent=True)
+        return Pairing(PairedRounds(base, head, self._rules, brief=True), base, head, base.catalog)
+
+    def with_own_suites(self) -> Pairing:
+        base, commit = self._open_base(None), self._change.head
+        head = self._open(self._change.head_settings, commit, own_suite=commit is not None)
         return Pairing(PairedRounds(base, head, self._rules, brief=True), base, head, base.catalog)
 
     def _open_base(self, suite_folder: Path | None) -> Session:
@@ -79,6 +84,8 @@ class Sides(ExitStack):
         self._builds = [build]
         return session
 
-    def _open(self, settings: Settings, commit: Commit | None, *, own_suite: bool = False) -> Session:
+    def _open(
+        self, settings: Settings, commit: Commit | None, *, own_suite: bool = False, lent: bool = False
+    ) -> Session:
         context = replace(self._context, settings=replace(settings, env_matrix=self._rules.env_matrix))
-        return self.enter_context(context.session(commit.hash if commit else None, own_suite=own_suite))
+        return self.enter_context(context.session(commit.hash if commit else None, own_suite=own_suite, lent=lent))

@@ -10,6 +10,7 @@ from perf_history.measure.context import MeasureContext
 from perf_history.measure.suites.catalog import Catalog
 from perf_history.model.acceptance import Acceptance
 from perf_history.model.case import CaseId
+from perf_history.model.collectors import PytestCollector
 from perf_history.model.selection import Selection
 from perf_history.settings import Settings
 from perf_history.system.progress import Progress
@@ -60,14 +61,29 @@ class Trial:
         before, after = pairing.base_catalog, pairing.head.catalog
         verdicts = self._judge(pairing, sides.with_heads_suite, only or after.choose(self.selection, before.cases))
         passed = [one.case for one in verdicts if one.is_passing and one.case in before.cases]
+        collector = self.change.head_settings.collector
         if self.change.alters_suite and passed:
             self.context.progress(
                 Progress(f"Measuring {count(len(passed), 'case')} with the base's own benchmarks too")
             )
             by_base = self._judge(sides.with_bases_suite(), sides.with_bases_suite, passed)
-            rewritten = {case for case in passed if _outline(before, case) != _outline(after, case)}
+            rewritten = {case for case in passed if collector or _outline(before, case) != _outline(after, case)}
             verdicts = held_to_base(verdicts, by_base, "the base's own benchmark", rewritten)
+        if isinstance(collector, PytestCollector):
+            verdicts = self._with_own_tests(
+                sides, [_unless_its_test_differs(one, pairing, collector) for one in verdicts], before
+            )
         return pairing, verdicts
+
+    def _with_own_tests(self, sides: Sides, verdicts: list[CaseVerdict], before: Catalog) -> list[CaseVerdict]:
+        """A kernel that is defined among the tests is the same on both sides of the other pairings."""
+        passed = [one.case for one in verdicts if one.is_passing and one.change and one.case in before.cases]
+        if not (passed and self.change.alters_suite):
+            return verdicts
+        self.context.progress(Progress(f"Measuring {count(len(passed), 'case')} with each side's own tests too"))
+        by_own = self._judge(sides.with_own_suites(), sides.with_own_suites, passed)
+        worse = [one for one in by_own if one.verdict == "slower" or one.may_be_slower]
+        return held_to_base(verdicts, worse, "each side's own tests")
 
     def _judge(self, first: Pairing, afresh: Callable[[], Pairing], cases: list[CaseId]) -> list[CaseVerdict]:
         excused = {case for case in cases if any(case in one.selection for one in self.acceptances)}
@@ -106,6 +122,17 @@ class Trial:
             session.prepare(cases)
             session.run_round(cases, brief=True)
             return [case for case in cases if session.measurements[case].status != "ok"]
+
+
+def _unless_its_test_differs(verdict: CaseVerdict, pairing: Pairing, collector: PytestCollector) -> CaseVerdict:
+    """It does where pytest finds it in a file that is not known as a test's, and so is not laid over the base."""
+    base, head = (side.catalog.cases.get(verdict.case) for side in (pairing.base, pairing.head))
+    if not (verdict.is_passing and base and head) or base.benchmark.version == head.benchmark.version:
+        return verdict
+    if not collector.holds(head.benchmark.location[0].partition("::")[0].split("/")):
+        reason = "each side ran its own version of the test; name its file in the setting `pytest`"
+        return replace(verdict, verdict="uncompared", reason=reason, is_unconfirmed=True)
+    return verdict
 
 
 def _outline(catalog: Catalog, case: CaseId) -> str:

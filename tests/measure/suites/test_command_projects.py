@@ -1,8 +1,12 @@
 """Projects whose benchmarks are a command that writes a result file."""
 
+import shlex
+
 import pytest
 
 import perf_history
+from perf_history.model.collectors import CommandCollector
+from perf_history.model.sheet import SheetOptions
 from perf_history.settings import settings_from_mapping
 from tests.support import toy
 
@@ -32,6 +36,29 @@ def test_a_slower_commit_is_gated_and_bisected(project, repository):
     found = toy.verdicts(project.gate("HEAD~2").to_dict())
     assert found == {(1, "add"): "same", (2, "add"): "same", (1, "mul"): "slower", (2, "mul"): "slower"}
     assert project.bisect("HEAD~2", "HEAD").commit.hash == slow
+
+
+def test_a_change_cannot_hide_its_slowdown_by_editing_the_program(project, repository):
+    repository.write({**toy.library(mul=200), "scripts/bench.py": SCRIPT.replace("1e3", "5e2")})
+    found = toy.verdicts(project.gate("main", select="n=1").to_dict())
+    assert found == {(1, "add"): "faster", (1, "mul"): "slower"}
+
+    renamed = {name: text.replace("latency", "delay") for name, text in toy.library(mul=200).items()}
+    repository.write({**renamed, "scripts/bench.py": SCRIPT.replace("1e3", "5e2").replace("latency", "delay")})
+    assert project.gate("main", select="n=1").counts() == {"uncompared": 2}
+
+
+@pytest.mark.parametrize(
+    ("command", "path", "is_held"),
+    [
+        ("python ./tools/time.py", "tools/time.py", True),
+        ("sh -c 'python -m tools.time'", "tools/time.py", True),
+        ("build/run", "src/gemm_benchmark.cu", True),
+        ("build/run", "src/gemm.cu", False),
+    ],
+)
+def test_the_programs_files_are_those_that_the_command_names_or_that_are_named_as_benchmarks(command, path, is_held):
+    assert CommandCollector(tuple(shlex.split(command)), SheetOptions()).holds(path.split("/")) is is_held
 
 
 @pytest.mark.parametrize(

@@ -216,3 +216,30 @@ def test_a_change_that_adds_an_operator_with_its_test_passes(project, repository
     repository.write(toy.config(pytest=["--run-benchmark"]))
     result = project.gate("main", select="neg")
     assert (result.exit_code, result.counts()) == (0, {"new": 1})
+
+
+INLINE = """
+    import toy
+
+    def kernel():
+        return toy.latency("mul", 1) * 1e6 * {}
+
+    def test_inline(benchmark_record):
+        benchmark_record(kernel="inline", operation="fwd", params={{"size": 1}}, time_us=kernel() / {})
+"""
+
+
+def test_a_kernel_that_lies_among_the_tests_is_gated(project, repository):
+    repository.commit("Inline", {"toy/test_ops.py": INLINE.format(1, 1)})
+    repository.write({"toy/test_ops.py": INLINE.format(2, 1)})
+    (case,) = project.gate("main").cases
+    assert (case.verdict, case.reason.startswith("with each side's own tests")) == ("slower", True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "verdict"), [(["./perf/ops.py"], "slower"), (["perf", "-o", "python_files=ops.py"], "uncompared")]
+)
+def test_a_test_in_a_file_of_any_name_cannot_hide_a_slowdown(project, repository, arguments, verdict):
+    repository.commit("Move", {"perf/ops.py": INLINE.format(1, 1), **toy.config(pytest=arguments)})
+    repository.write({"perf/ops.py": INLINE.format(1, 2), **toy.library(mul=200)})
+    assert verdicts(project.gate("main")) == {("inline.fwd", 1): verdict}

@@ -1,19 +1,24 @@
-"""Lays one tree's tests over another commit's code. They have to lie in it, since they may import their neighbours."""
+"""Lays one tree's benchmarks over another commit's code. They must lie in it, as they may import their neighbours."""
 
 import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from perf_history.model.collectors import PytestCollector
+from perf_history.model.collectors import Collector, CommandCollector
+from perf_history.system.git import Repository
 
 _NO_SOURCE = ("__pycache__", "node_modules", "site-packages")
 
 
-def lay_tests_over(collector: PytestCollector, source: Path, target: Path) -> None:
+def lay_suite_over(collector: Collector, source: Path, target: Path) -> None:
     for name in list(_suite_files(collector, target)):
         (target / name).unlink()
-    for name in _suite_files(collector, source):
+    names = set(_suite_files(collector, source))
+    if isinstance(collector, CommandCollector):
+        # What a build has left there holds the other commit's code.
+        names &= set(Repository(source).paths("ls-files"))
+    for name in sorted(names):
         path = target / name
         # A commit's link must not lead the copy out of the checkout.
         if path.parent.resolve().is_relative_to(target.resolve()) and not any(map(Path.is_file, path.parents)):
@@ -23,7 +28,7 @@ def lay_tests_over(collector: PytestCollector, source: Path, target: Path) -> No
             shutil.copy2(source / name, path, follow_symlinks=False)
 
 
-def _suite_files(collector: PytestCollector, project: Path) -> Iterator[Path]:
+def _suite_files(collector: Collector, project: Path) -> Iterator[Path]:
     for parent, folders, files in os.walk(project):
         here = Path(parent)
         folders[:] = [name for name in folders if not _is_foreign(here / name)]
