@@ -75,7 +75,7 @@ def _is_statistic(entry: dict[str, Any], stem: str, suffix: str, named: dict[str
 
 
 def _record(run_name: str, run: _Run, shared: Record) -> Record | None:
-    benchmark, params = _split_name(run_name)
+    benchmark, params = split_name(run_name)
     for entry in run.repetitions:
         if entry.get("error_occurred") or entry.get("skipped"):
             status = "failed" if entry.get("error_occurred") else "skipped"
@@ -107,7 +107,7 @@ def _seconds(entry: dict[str, Any]) -> float:
     return units.stored_value(time, unit)
 
 
-def _split_name(name: str) -> tuple[str, dict[str, Any]]:
+def split_name(name: str) -> tuple[str, dict[str, Any]]:
     """`Copy/8/align:64/manual_time` is `Copy/manual_time` with param1=8 and align=64."""
     first, *segments = name.split("/")
     words = [first]

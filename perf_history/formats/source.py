@@ -52,6 +52,7 @@ class ReadLog:
     # A file that names no timed device may still name its host, which serves unless the user names a machine.
     likely_machine: str | None = None
     inferred_axes: list[str] = field(default_factory=list)  # a sheet's parameters that nobody named as such
+    doubtful_axes: list[str] = field(default_factory=list)  # those of them that look like something measured
 
     def problem(self, path: Path, cause: object) -> None:
         self.problems.append(f"{path}: {cause}" + ("" if str(cause).endswith((".", "?")) else "."))

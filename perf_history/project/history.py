@@ -47,7 +47,8 @@ class Analysis:
 def analyse(project: Workspace, more_columns: Sequence[str] = ()) -> Analysis:
     triage = triage_file.read_triage(project.triage_path)
     rows = project.store.read(list(dict.fromkeys([*COLUMNS, *declared_names.COLUMNS, *more_columns])), categorical=True)
-    rows = declared_names.joined(rows, declared_names.declared_in(rows))
+    declared = declared_names.declared_in(rows)
+    rows = declared_names.joined(rows, declared)
     repository = project.repository_if_any()
     tip = project.branch_tip(repository) if repository else "HEAD"
     if repository and not repository.find(tip):
@@ -63,7 +64,8 @@ def analyse(project: Workspace, more_columns: Sequence[str] = ()) -> Analysis:
     with prefixed(project.triage_path):
         triage = _with_full_names(triage, timeline, repository)
     from_gates = gate_acceptances(repository, history, alerts) if repository else []
-    alerts = with_acceptances(alerts, timeline, replace(triage, accepted=(*from_gates, *triage.accepted)), trailers)
+    accepted = (*from_gates, *(declared_names.followed(one, declared) for one in triage.accepted))
+    alerts = with_acceptances(alerts, timeline, replace(triage, accepted=accepted), trailers)
     alerts = [replace(alert, project_arguments=tuple(as_arguments(project.flags))) for alert in alerts]
 
     warnings = [problem for alert in alerts if alert.fails_check for problem in malformed.get(alert.span.last, [])]

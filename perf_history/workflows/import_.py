@@ -1,13 +1,16 @@
 """`import`: outside files and folders into the store."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow as pa
 
+from perf_history.analysis.verdicts.unmet import moving_axes
 from perf_history.formats import registry
 from perf_history.formats.asv.reading import TreeReader
+from perf_history.formats.csv.axes import AXES_REMEDY
 from perf_history.formats.finding import AsvTree, find_inputs
 from perf_history.formats.source import BadInputError, ReadLog
 from perf_history.model.case import CaseId
@@ -21,6 +24,8 @@ from perf_history.store import tables
 from perf_history.store.tables import rows_of_cases
 from perf_history.system.errors import UserError
 from perf_history.system.text import count, storable
+
+_CASE_COLUMNS = ["commit", "benchmark", "params"]
 
 
 @dataclass
@@ -76,6 +81,13 @@ def import_paths(
     return result
 
 
+def _by_commit(rows: pa.Table) -> dict[str, set[CaseId]]:
+    cases: dict[str, set[CaseId]] = {}
+    for commit, *case in tables.to_frame(rows, _CASE_COLUMNS).drop_duplicates().itertuples(index=False):
+        cases.setdefault(commit, set()).add(CaseId(*case))
+    return cases
+
+
 class _Import:
     def __init__(
         self, project: Workspace, importer: Importer, supplied: dict[str, str | None], selection: Selection
@@ -101,8 +113,34 @@ class _Import:
         name, rows = registry.read_file(path, log, encoding, sheet)
         if not len(rows) and not any(problem.startswith(f"{path}: ") for problem in log.problems):
             raise BadInputError("it holds no measurements")
-        self._importer.add(self._supplemented(rows, log.likely_machine), from_asv=name == "asv")
+        rows = self._supplemented(rows, log.likely_machine)
+        if log.doubtful_axes:
+            self._refuse_moving_axes(rows, log.doubtful_axes)
+        self._importer.add(rows, from_asv=name == "asv")
         self._count(name, 1)
+
+    @functools.cached_property
+    def _cases_by_commit(self) -> dict[str, set[CaseId]]:
+        store = self._project.store
+        return _by_commit(store.table(_CASE_COLUMNS)) if store.folder.is_dir() else {}
+
+    def _refuse_moving_axes(self, rows: pa.Table, axes: Sequence[str]) -> None:
+        """A measured column among the axes starts new series at each commit, so no slowdown would ever show."""
+        known = dict(self._cases_by_commit)
+        for commit, cases in _by_commit(rows).items():
+            names = {case.benchmark for case in cases}
+            others = (
+                {case for case in known[one] if case.benchmark in names} for one in reversed(known) if one != commit
+            )
+            before = next(filter(None, others), cases)
+            is_known = all(any(case in own for own in known.values()) for case in cases)
+            if not is_known and (moving := moving_axes(before, cases, axes)):
+                raise BadInputError(
+                    f"it differs from another commit's results in {', '.join(moving)}, which may be measured and no "
+                    f"axis. {AXES_REMEDY}"
+                )
+            known[commit] = known.get(commit, set()) | cases
+        self._cases_by_commit = known
 
     def _take_tree(self, tree: AsvTree, log: ReadLog) -> None:
         reader = TreeReader(tree.results_dir, log, self._supplied["machine"])

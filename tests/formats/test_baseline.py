@@ -65,6 +65,25 @@ def test_an_imported_baseline_joins_the_series_that_declares_its_name(cli, run_i
     assert (found["benchmark"], found["ratio"]) == ("Gate", pytest.approx(2))
 
 
+def test_what_was_accepted_under_a_baselines_name_stays_accepted(cli):
+    for number in range(8):
+        cli("import", cli.file("b.jsonl", line(1, time_us=30 if number > 3 else 10)), "--commit", commit_hash(number))
+    (alert,) = json.loads(cli("alerts", "--json").stdout)["alerts"]
+    cli("accept", alert["id"], "--reason", "intended")
+    ours = replace(stored_row(0, value=1e-5), benchmark="Gate", params='{"hidden": 1}', jsonl_identity=IDENTITY)
+    Store(cli.folder / "store").add([ours])
+    (joined,) = json.loads(cli("alerts", "--all", "--json").stdout)["alerts"]
+    assert (joined["id"], joined["state"], joined["cases"][0]["benchmark"]) == (alert["id"], "accepted", "Gate")
+
+
+def test_google_benchmarks_rows_that_were_stored_under_their_whole_name_join_its_series(cli):
+    cli.imported("name,real_time,time_unit\nCopy/64,1,s")
+    sheet = cli.file("g.csv", "name,iterations,real_time,cpu_time,time_unit\nCopy/64,9,2,2,s")
+    cli("import", sheet, "--commit", "later", "--machine", "m")
+    history = perf_history.Project(store=cli.folder / "store").history()
+    assert history.groupby("benchmark")["value"].apply(sorted).to_dict() == {"Copy": [1, 2]}
+
+
 def test_bench_saves_a_baseline_and_is_judged_against_it(repository, tmp_path):
     toy.start(repository)
     project, path = perf_history.Project(repository.root / "asv.conf.json"), tmp_path / "new/b.jsonl"

@@ -21,6 +21,7 @@ def verdicts(cli, header, before, after, *options, exit_code):
     ("content", "doubt", "options", "expected"),
     [
         ("kernel,M,time_s,pct\na,8,1,60.0\nb,8,2,20.0", "'pct' may be an axis", ["--axes", "M"], {'{"m": 8}': [1, 2]}),
+        ("kernel,gbps,time_s\na,61.3,1\nb,30.7,2", "'gbps' may be an axis", ["--axes", ""], {"{}": [1, 2]}),
         ("kernel,time_s,err\na,1,2e-05\nb,2,0", "'err' may be an axis", ["--axes", ""], {"{}": [1, 2]}),
         (
             "kernel,x_value,time_s\na,1,1\na,2,4",
@@ -62,6 +63,7 @@ def test_an_unclear_sheet_lists_its_columns_and_options_settle_it(cli, content, 
     ("content", "expected"),
     [
         ("kernel,p,time_s\na,0.5,1\na,0.9,2", {'{"p": 0.5}': [1], '{"p": 0.9}': [2]}),
+        ("kernel,eps,time_s\na,1e-5,1\nb,0.125,2", {'{"eps": 1e-05}': [1], '{"eps": 0.125}': [2]}),
         ("kernel,p,time_s\na,0.1,1\nb,0.1,2", {'{"p": 0.1}': [1, 2]}),
         ("kernel,M,N,time_s\na,1.0,1.0,1\na,2.0,2.0,2", {'{"m": 1, "n": 1}': [1], '{"m": 2, "n": 2}': [2]}),
         ("kernel,time_s,min_ns,host_us,std,notes\na,1,5,1.5,1,x\na,2,6,2.5,2,y", {"{}": [1, 2]}),
@@ -157,7 +159,23 @@ def test_cases_that_fail_to_meet_do_not_pass(cli):
     assert verdicts(cli, header, before, ["a,1,2,200", before[1]], "--axes", "M", exit_code=1)["counts"]["slower"] == 1
     renamed = verdicts(cli, header, before, ["b,1,2,100", before[1]], exit_code=3)
     assert renamed["counts"] == {"missing": 1, "new": 1, "same": 1}
-    assert "1 case of the base not measured" in verdicts(cli, header, before, before[1:], exit_code=0)["conclusion"]
+    partial = verdicts(cli, header, before, before[1:], exit_code=0)["conclusion"]
+    assert partial.startswith("Compared only in part, with 1 case of the base not measured")
+
+
+@pytest.mark.parametrize(
+    ("header", "row"), [("kernel,M,time_ms,cycles", "a,8,{0},{0}00"), ("kernel,M,share,time_ms", "a,8,0.{0},{0}")]
+)
+def test_import_asks_when_a_column_moves_from_one_commit_to_the_next(cli, header, row):
+    def imported(commit, value, *options, exit_code=0):
+        sheet = cli.file("s.csv", f"{header}\n{row.format(value)}\n{row.format(7).replace('a', 'b')}")
+        return cli("import", sheet, "--commit", commit, "--machine", "m", *options, exit_code=exit_code)
+
+    imported("c1", 1)
+    imported("c2", 1)
+    assert "--axes" in imported("c3", 2, exit_code=2).stderr
+    assert set(cli.rows()["commit"]) == {"c1", "c2"}
+    imported("c3", 2, "--axes", "M")
 
 
 def test_two_sheets_show_whether_a_column_of_decimals_is_an_axis(cli):

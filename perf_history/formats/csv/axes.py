@@ -52,6 +52,11 @@ class Sample:
         numbers = [number for number, unit in self._quantities(position) if number.is_finite()]
         return any(number != number.to_integral_value() for number in numbers)
 
+    def is_round(self, position: int) -> bool:
+        """Whether its numbers are such as people choose, like 0.25, 1e-5 or 0.125."""
+        numbers = [number for number, _ in self._quantities(position) if number.is_finite()]
+        return all(len(one.normalize().as_tuple().digits) <= 2 or float(one * 16).is_integer() for one in numbers)
+
     def is_spelt(self, position: int, pattern: str) -> bool:
         return all(re.fullmatch(pattern, cell) for cell in self.cells(position))
 
@@ -68,7 +73,9 @@ class Sample:
         return found
 
 
-def unstated_axes(header: Header, sample: Sample, key: list[int], free: list[int], options: SheetOptions) -> list[int]:
+def unstated_axes(
+    header: Header, sample: Sample, key: list[int], free: list[int], value: int, options: SheetOptions
+) -> list[int]:
     """Those of the `free` columns that are axes. Rows that agree in them and in `key` are repeats of one case."""
     candidates = [at for at in free if not _REMARK.fullmatch(header.names[at])]
     axes = [at for at in candidates if not options.names_columns and not _is_titled_as_no_axis(header, at)]
@@ -79,7 +86,9 @@ def unstated_axes(header: Header, sample: Sample, key: list[int], free: list[int
     for at in () if options.twin else axes:
         is_decimal = sample.has_fractions(at) or (has_integers and sample.is_spelt(at, r"\d+\.\d+"))
         is_needless = is_decimal and sample.distinct([*key, *(other for other in axes if other != at)]) == cases
-        if is_needless and not _stays_with_its_case(header, sample, [*key, *axes], at):
+        # If such a column is measured after all, the import of the next commit shows it.
+        is_setting = at < value and sample.is_round(at) and not _has_several_runs(header, sample)
+        if is_needless and not is_setting and not _stays_with_its_case(header, sample, [*key, *axes], at):
             doubt = f"{header.titles[at]!r:.60} may be an axis, or something that was measured"
             raise header.question(doubt, AXES_REMEDY)
 
@@ -90,9 +99,17 @@ def unstated_axes(header: Header, sample: Sample, key: list[int], free: list[int
     return axes
 
 
+def _has_several_runs(header: Header, sample: Sample) -> bool:
+    return sample.distinct([at for at in range(len(header.names)) if _names_a_run(header, at)]) > 1
+
+
+def _names_a_run(header: Header, position: int) -> bool:
+    return any(header.names[position] in NAMES[role] for role in _RUN_ROLES)
+
+
 def _stays_with_its_case(header: Header, sample: Sample, columns: list[int], position: int) -> bool:
     """Whether it has one value throughout, or each case comes up again and again with the same one."""
-    case = [at for at in columns if at != position and not any(header.names[at] in NAMES[role] for role in _RUN_ROLES)]
+    case = [at for at in columns if at != position and not _names_a_run(header, at)]
     cases = sample.distinct(case)
     recurs = 2 * cases <= len(sample.cells(position)) and sample.distinct([*case, position]) == cases
     return recurs or sample.distinct([position]) == 1

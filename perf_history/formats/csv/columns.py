@@ -93,9 +93,9 @@ def settle(header: Header, sample: Sample, options: SheetOptions, file_name: str
     key = [at for role, at in roles.items() if role in _KEY_ROLES]
     if options.axes is None and is_plot:
         axes, added = [at for at in free if at < positions[0]], [at for at in free if at > positions[0]]
-        axes += unstated_axes(header, sample, [*key, *axes], added, options)
+        axes += unstated_axes(header, sample, [*key, *axes], added, positions[0], options)
     elif options.axes is None and "params" not in roles:
-        axes = unstated_axes(header, sample, key, free, options)
+        axes = unstated_axes(header, sample, key, free, positions[0], options)
     parameters = {header.names[at] or header.titles[at]: at for at in axes}
     if options.names_columns:
         roles = {

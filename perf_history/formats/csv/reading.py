@@ -56,6 +56,12 @@ def read(source: Source, log: ReadLog) -> pa.Table:
     if columns.parameters:
         log.notes.append(f"{source.path}: read as parameters: {', '.join(columns.parameters)}.")
         log.inferred_axes = [] if options.names_columns else list(columns.parameters)
+        log.doubtful_axes = [
+            name
+            for name in log.inferred_axes
+            if (at := columns.parameters[name]) > columns.values[0].position or sample.has_fractions(at)
+            if not sample.is_text(at)
+        ]
     if ignored := [title for at, title in enumerate(header.titles) if title and at not in columns.used]:
         log.notes.append(f"{source.path}: columns not read: {', '.join(ignored)}.")
     cells = ((place, (row, value)) for place, row in rows(source, header) for value in columns.values)

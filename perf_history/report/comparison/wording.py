@@ -39,10 +39,11 @@ def conclusion(comparison: Comparison) -> str:
         doubts.append(f"{count(mended, 'case')} broken or skipped on the base and not compared")
     if unconfirmed := sum(case.is_unconfirmed for case in comparison.cases):
         doubts.append(f"{count(unconfirmed, 'case')} compared only with the change's own benchmark or matrix")
-    if absent := sum(case.verdict == "skipped" and case.base_value is not None for case in comparison.cases):
-        doubts.append(f"{count(absent, 'case')} of the base not measured at the head")
     if not any(case.change for case in comparison.cases):
         doubts.append("no case on both sides to compare")
+    if absent := sum(case.verdict == "skipped" and case.base_value is not None for case in comparison.cases):
+        doubts.insert(0, f"{count(absent, 'case')} of the base not measured at the head")
+        return f"Compared only in part, with {' and '.join(doubts)}: {tally}"
     return f"Passed, but with {' and '.join(doubts)}: {tally}" if doubts else f"Passed: {tally}"
 
 
