@@ -1,3 +1,5 @@
+from urllib.parse import urlencode
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -106,7 +108,7 @@ def test_shares_are_of_the_peak_and_none_passes_it_unmarked(visitor, history):
     assert visitor.rows("#heat-map") == [["1", "120*", "120*"], ["2", "50.0", ""]]
     assert visitor.traces("[data-metric=bandwidth]")["memory peak"]["y"][-1] == 3000
     expect(page.locator("[data-metric=bandwidth]").first).to_contain_text("which some points pass")
-    visitor.open(site, f"benchmark={BENCHMARK}&only.m=1&only.n=1&commit={commit_at(1)}")
+    visitor.open(site, urlencode({"benchmark": BENCHMARK, "case": '{"m": 1, "n": 1}', "commit": commit_at(1)}))
     for fact in ("of the memory peak", "sustained 2,700 GB/s", "2 take 12.00 µs"):
         expect(page.locator("#point")).to_contain_text(fact)
     visitor.open(site, "")
