@@ -35,6 +35,8 @@ from perf_history.system.errors import UserError, suggestion
 from perf_history.system.progress import LOG
 from perf_history.system.text import as_arguments
 
+_ByCase = tuple[dict[CaseId, Measurement], dict[CaseId, clocks.Clock]]
+
 
 @dataclass(frozen=True, kw_only=True)
 class CompareRequest:
@@ -124,7 +126,7 @@ def _judged(
     *,
     strict: bool = False,
 ) -> ComparisonResult:
-    base_sides, head_sides = _matched_sides(base, head)
+    (base_sides, base_clocks), (head_sides, head_clocks) = _matched_sides(base, head)
     cases = selection.choose(dict.fromkeys([*head_sides, *base_sides]))
     before, after = ({case for case in cases if case in side} for side in (base_sides, head_sides))
     is_imported = any("import" in side.distinct("origin") for side in (base, head))
@@ -153,8 +155,14 @@ def _judged(
     if len(machine_names) < 2 or (base.is_file and head.is_file):
         verdicts = [_as_unmet(one) if one.case in strays and one.base_value is not None else one for one in verdicts]
     acceptances, notes = _acceptances(project, base, head)
-    if _are_two_clocks(base, head):
-        verdicts = [clocks.across_clocks(verdict, rules) for verdict in verdicts]
+    timed = [one.case for one in verdicts if one.change]
+    if by_two_clocks := {case for case in timed if clocks.differ(base_clocks[case], head_clocks[case])}:
+        verdicts = [
+            clocks.across_clocks(one, head_clocks[one.case], rules, project.settings.fail_on)
+            if one.case in by_two_clocks
+            else one
+            for one in verdicts
+        ]
         notes.append(clocks.NOTE)
     if any(verdict.change and verdict.change.rounds == 1 for verdict in verdicts):
         notes.append("Where a side has one value there is no measure of noise: the thresholds alone decide.")
@@ -238,16 +246,11 @@ def _this_machine() -> str | None:
     return None
 
 
-def _are_two_clocks(*sides: Side) -> bool:
-    others = [side for side in sides if not any(map(clocks.is_ascend_timer, side.distinct("method")))]
-    return len(others) == 1 and others[0].distinct("origin") == {"import"}
-
-
 def _passing_hosts(project: Workspace) -> set[str]:
     return passing_hosts(project.store.read(HOST_COLUMNS, categorical=True)) if project.store.folder.is_dir() else set()
 
 
-def _matched_sides(base: Side, head: Side) -> tuple[dict[CaseId, Measurement], dict[CaseId, Measurement]]:
+def _matched_sides(base: Side, head: Side) -> tuple[_ByCase, _ByCase]:
     """Both sides by case. A line of a baseline file goes by the name of the stored case that declares it."""
     stored = [row for source in (base, head) if not source.is_file for row in source.rows.to_dict("records")]
     declared = {
@@ -255,7 +258,7 @@ def _matched_sides(base: Side, head: Side) -> tuple[dict[CaseId, Measurement], d
         for row in stored
     }
 
-    def sides(source: Side) -> dict[CaseId, Measurement]:
+    def sides(source: Side) -> _ByCase:
         rows = source.rows
         cases = list(map(CaseId, rows["benchmark"], rows["params"]))
         if source.is_file and stored:
@@ -265,7 +268,11 @@ def _matched_sides(base: Side, head: Side) -> tuple[dict[CaseId, Measurement], d
             ]
             # A file names its timing method in its own words, which would always look like a change of method.
             rows = rows.assign(method=None)
-        return measurements_of(rows, cases)
+        measured = measurements_of(rows, cases)
+        stated = dict(zip(cases, source.rows["method"], strict=True)) if source.is_file else {}
+        return measured, {
+            case: clocks.Clock(stated.get(case, one.method), one.origin == "import") for case, one in measured.items()
+        }
 
     return sides(base), sides(head)
 

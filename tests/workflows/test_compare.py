@@ -94,6 +94,32 @@ def test_an_offset_between_two_clocks_of_an_ascend_card_fails_nothing(repository
     assert project.compare(str(baseline), NEW, select="n=0").exit_code == ("cuda" in method)
 
 
+@pytest.mark.parametrize(
+    ("their_method", "times_us", "is_file_first", "conclusion"),
+    [
+        (None, (1.3, 11), True, "Passed, but with 1 case possibly slower: 1 undecided"),
+        (None, (5, 5), True, "Passed: 1 same"),
+        (None, (5, 5), False, "Passed, but with 1 case possibly slower: 1 undecided"),
+        (None, (500, 500), False, "Passed: 1 same"),
+        ("device:npu-profiler/cold-l2=driver/span", (1.3, 2.9), True, "Passed, but with 1 case possibly slower"),
+        ("device:npu-mspti/cold-l2=driver/span", (1.3, 2.9), True, "Failed: 1 slower"),
+    ],
+)
+def test_each_case_has_its_own_clocks_and_no_offset_hides_behind_a_plain_pass(
+    repository, tmp_path, their_method, times_us, is_file_first, conclusion
+):
+    ours = "device:npu-mspti/cold-l2=driver/span"
+    lines = [
+        {"kernel": "op", "params": {"n": n}, "time_us": times_us[0], "perf_history": {"method": method}}
+        for n, method in enumerate([their_method, ours])
+    ]
+    (baseline := tmp_path / "baseline.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    Store(repository.store).add([row(NEW, [times_us[1] * 1e-6], params=f'{{"n": {n}}}', method=ours) for n in (0, 1)])
+    sides = (str(baseline), NEW) if is_file_first else (NEW, str(baseline))
+
+    assert Project(store=repository.store).compare(*sides, select="n=0").to_dict()["conclusion"].startswith(conclusion)
+
+
 @pytest.mark.skipif(not A5_BASELINE.exists(), reason="the A5 baseline is not beside this checkout")
 def test_every_line_of_the_a5_baseline_matches_a_case_of_our_suites(monkeypatch):
     modules, problems = discovery.import_suite(Path("asv_bench"))
