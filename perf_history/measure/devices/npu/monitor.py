@@ -10,12 +10,12 @@ from perf_history.measure.devices.npu.trace import plain_name
 from perf_history.measure.devices.trace import Activity
 
 OFF_VARIABLE = "PERF_HISTORY_NO_MSPTI"
-# More than a trace loses at its head.
+# Half of them are more than a trace loses at its head.
 _TRIAL_CALLS = 16
 
 
 def sees(launch_and_wait: Call) -> bool:
-    """Whether mspti is installed and gives records. Some releases start only if their library was preloaded."""
+    """Whether mspti gives records that a trace can be read from. Some releases start only if they were preloaded."""
     if os.environ.get(OFF_VARIABLE):
         return False
     try:
@@ -24,7 +24,8 @@ def sees(launch_and_wait: Call) -> bool:
                 launch_and_wait()
     except (ImportError, TimingError):
         return False
-    return bool(activities)
+    # The reader knows its markers by their names, and mspti gives an empty one where CANN has not told it.
+    return 2 * sum(bool(one.name) for one in activities) >= _TRIAL_CALLS
 
 
 @contextlib.contextmanager
