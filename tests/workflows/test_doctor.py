@@ -103,6 +103,7 @@ def test_an_arm_hosts_glibc_must_do_for_tilelang(monkeypatch, machine, glibc, wa
     ("cases", "status", "said"),
     [
         (4, "ok", "a gate will take about 4 min, or up to 9 min if some are noisy, and a nightly commit about 92 s"),
+        (100, "warning", "a gate will take about 36 min, or up to 80 min"),
         (400, "warning", "a gate will take about 136 min"),
     ],
 )

@@ -57,7 +57,8 @@ def duration_check(pace: Pace, cases: int, settings: Settings) -> Check:
         f"for {count(cases, 'case')}, a gate will take about {_shown(least)}, or up to {_shown(most)} if some are "
         f"noisy, and a nightly commit about {_shown(pace.commit(settings.rounds))}"
     )
-    if least > GATE_TIME_LIMIT_S:
+    # A gate that is stopped fails, even if only the extra rounds of its noisy cases were left.
+    if most > GATE_TIME_LIMIT_S:
         remedy = f"The workflows stop a gate after {_shown(GATE_TIME_LIMIT_S)}: raise that, or select cases with -K."
         return Check("suite", "warning", f"{message}. {remedy}")
     return Check("suite", "ok", message)
