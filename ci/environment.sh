@@ -63,7 +63,10 @@ has_module() {
 }
 
 use_ascend_if_present() {
-  [[ -n $device ]] || ! { command -v npu-smi >/dev/null || [[ -e /dev/davinci_manager ]]; } || device=npu
+  # Where perf-history looks too. A service's PATH may lack them, and a driver that did not load leaves no device file.
+  local folders=/usr/local/bin:/usr/local/sbin:/usr/local/Ascend/driver/tools
+  [[ -n $device ]] || ! { PATH=$PATH:$folders command -v npu-smi >/dev/null || [[ -e /dev/davinci_manager ]]; } ||
+    device=npu
   if [[ $device != npu ]]; then
     # A torch_npu without CANN would break `import torch`.
     [[ -n ${ASCEND_HOME_PATH:-} ]] || export TORCH_DEVICE_BACKEND_AUTOLOAD=0

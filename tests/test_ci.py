@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from perf_history.measure.devices.npu import npu_smi
 from tests.framework import warm
 from tests.measure.devices.npu.host import AscendHost, Card
 from tests.support import toy
@@ -129,6 +130,10 @@ def test_an_ascend_runner_gets_canns_environment_and_never_times_its_cpu(project
     assert "CANN_SET_ENV" in script(project, "nightly.sh", exit_code=2, **variables, CANN_SET_ENV="/absent").stderr
     host.show(Card(0, "Critical"))
     assert "Cannot time on npu" in script(project, "nightly.sh", exit_code=2, **variables).stderr
+
+
+def test_the_scripts_look_for_the_ascend_driver_where_perf_history_does():
+    assert f"folders={':'.join(npu_smi._USUAL_FOLDERS)}\n" in (ROOT / "ci/environment.sh").read_text()
 
 
 @pytest.mark.skipif(find_spec("torch_npu") is not None, reason="torch_npu is installed")

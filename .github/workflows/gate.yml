@@ -56,7 +56,8 @@ jobs:
             echo "::error::Code from a fork needs a maintainer to read it and add the label perf-approved."
             exit 1
           fi
-          if [[ $STATE == unchanged && $(sed -n 2p <<<"$runs") == *\ success ]]; then
+          # GitHub lets only one run wait, and cancels the one that waited before it.
+          if [[ $STATE == unchanged && $(grep -vx 'unchanged cancelled' <<<"$runs" | sed -n 2p) == *\ success ]]; then
             echo "has_passed=true" >>"$GITHUB_OUTPUT"
           fi
         env:
@@ -98,9 +99,9 @@ jobs:
       # A runner that has a lasting store goes on with it.
       - id: store
         run: |
-          store=${PERF_STORE:-/var/lib/perf-history/store}
-          [[ -n $PERF_STORE || -d $store ]] || store=$RUNNER_TEMP/store
-          echo "path=$store" >>"$GITHUB_OUTPUT"
+          store=${PERF_STORE:-${PERF_HISTORY_STORE:-}}
+          [[ -n $store || ! -d /var/lib/perf-history/store ]] || store=/var/lib/perf-history/store
+          echo "path=${store:-$RUNNER_TEMP/store}" >>"$GITHUB_OUTPUT"
         env:
           PERF_STORE: ${{ vars.PERF_STORE }}
       # The gate's own limit leaves it time to report, and the step's leaves time to hand the report over.

@@ -33,9 +33,9 @@ jobs:
       # A runner that has a lasting store goes on with it.
       - id: store
         run: |
-          store=${PERF_STORE:-/var/lib/perf-history/store}
-          [[ -n $PERF_STORE || -d $store ]] || store=$RUNNER_TEMP/store
-          echo "path=$store" >>"$GITHUB_OUTPUT"
+          store=${PERF_STORE:-${PERF_HISTORY_STORE:-}}
+          [[ -n $store || ! -d /var/lib/perf-history/store ]] || store=/var/lib/perf-history/store
+          echo "path=${store:-$RUNNER_TEMP/store}" >>"$GITHUB_OUTPUT"
         env:
           PERF_STORE: ${{ vars.PERF_STORE }}
       - run: bash ci/nightly.sh

@@ -68,6 +68,8 @@ def test_only_what_can_change_the_verdict_cancels_a_running_gate():
         ("", "push", "card"),
         ("push:success", "title", "ubuntu-24.04"),
         ("push:success title:success", "label", "ubuntu-24.04"),
+        ("push:success label:cancelled", "label", "ubuntu-24.04"),
+        ("push:cancelled label:cancelled", "label", "card"),
         ("push:failure", "title", "card"),
         ("push:success", "unaccept", "card"),
         ("push:success unaccept:cancelled", "title", "card"),

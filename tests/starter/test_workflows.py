@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pandas
 import pytest
+import yaml
 
 import perf_history
 from perf_history.project.workspace import Workspace
-from perf_history.starter.workflows import OWN, workflow_files
+from perf_history.starter.workflows import OTHER_PROJECT, OWN, workflow_files
 from perf_history.store.folder import Store
 from perf_history.workflows.init import start_project
 from perf_history.workflows.sync import sync_store
@@ -41,6 +42,16 @@ def origin(repository, tmp_path, monkeypatch):
 def test_this_repositorys_workflows_are_what_the_templates_give():
     for name, text in workflow_files(OWN, "main").items():
         assert (ROOT / name).read_text() == text, "run `python ci/workflows.py`"
+
+
+@pytest.mark.parametrize("layout", [OWN, OTHER_PROJECT])
+@pytest.mark.parametrize(("variable", "store"), [("", "/runners"), ("/repositorys", "/repositorys")])
+def test_a_job_uses_the_store_that_its_runner_names_unless_the_repository_names_one(layout, variable, store):
+    variables = {"PERF_STORE": variable, "PERF_HISTORY_STORE": "/runners", "GITHUB_OUTPUT": "/dev/stdout"}
+    jobs = [job for text in workflow_files(layout, "main").values() for job in yaml.safe_load(text)["jobs"].values()]
+    steps = [step["run"] for job in jobs for step in job["steps"] if step.get("id") == "store"]
+    said = [subprocess.check_output(["bash", "-ec", step], env=variables, text=True) for step in steps]
+    assert said == [f"path={store}\n"] * 2
 
 
 def commits_on(origin, folder):
