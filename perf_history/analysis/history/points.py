@@ -85,8 +85,9 @@ def only_for_a_gate(rows: pd.DataFrame, among: Indices) -> Mask:
         return np.isin(suite, suite[others])
 
     # Plain asv and earlier releases do not record the workload.
-    knowing = ~from_gate & rows["workload_version"].notna().to_numpy()
-    has_workload = shares("workload_version", knowing) | ~np.isin(among, among[knowing])
+    is_known = rows["workload_version"].notna().to_numpy()
+    knowing = ~from_gate & is_known
+    has_workload = shares("workload_version", knowing) | ~is_known | ~np.isin(among, among[knowing])
     is_usable = shares("benchmark_version", ~from_gate) & has_workload & (rows["status"] == "ok").to_numpy()
     only_for_gate: Mask = from_gate & ~is_usable
     return only_for_gate
@@ -132,8 +133,10 @@ def points_from(rows: pd.DataFrame, counts: Mask, series_of: Indices, position: 
 
         def agrees(column: str, among: Mask) -> Mask:
             codes = pd.Series(codes_of(rows[column])[order[repeated]])
-            reference = codes.where(among & (codes != UNKNOWN)).groupby(group).transform("last")
-            agreeing: Mask = among & ((codes == UNKNOWN) | (codes == reference)).to_numpy()
+            known = codes.where(among & (codes != UNKNOWN)).groupby(group)
+            # A run that does not record it goes with the next one that does.
+            own = known.bfill()
+            agreeing: Mask = among & (own.isna() | (own == known.transform("last"))).to_numpy()
             return agreeing
 
         current = agrees("workload_version", agrees("benchmark_version", np.ones(len(repeated), dtype=bool)))
@@ -168,12 +171,18 @@ def points_from(rows: pd.DataFrame, counts: Mask, series_of: Indices, position: 
 
 
 def _readings(rows: Indices, setups: Indices, values: Floats) -> list[Reading]:
-    members: dict[Setup, list[int]] = {}
-    for number, setup in enumerate(map(tuple, setups.tolist())):
-        members.setdefault(next((known for known in members if same_setup(known, setup)), setup), []).append(number)
+    def known_of(numbers: list[int]) -> Setup:
+        return tuple(setups[numbers].max(axis=0).tolist())
+
+    members: list[list[int]] = []
+    for number in range(len(rows)):
+        if fitting := [numbers for numbers in members if same_setup(known_of(numbers), known_of([number]))]:
+            fitting[-1].append(number)
+        else:
+            members.append([number])
     readings = []
-    for setup, numbers in members.items():
-        own = values[numbers].tolist()
+    for numbers in members:
+        setup, own = known_of(numbers), values[numbers].tolist()
         readings.append(Reading(setup, rows[numbers], typical(own), median_low(own), median_high(own), numbers[-1]))
     return readings
 

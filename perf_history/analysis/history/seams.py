@@ -91,7 +91,8 @@ class JoinedSeries:
             return [reading for reading in readings if reading.versions == version]
 
         fitting = [reading for reading in own if index and reading.goes_with(self.leaving(index - 1))]
-        arriving = self._arriving[index] = preferred(fitting or own)[0]
+        # Several versions fit a commit that records none. The first is the likeliest to be the one that it had.
+        arriving = self._arriving[index] = (fitting or preferred(own))[0]
         following = self._readings(index + 1) if index + 1 < len(self.ok) else []
         shared = preferred([reading for reading in own if any(map(reading.goes_with, following))] or [newest])
         if arriving not in shared and self.history.differences(arriving.rows, shared[0].rows):

@@ -62,6 +62,21 @@ def test_a_gates_row_from_another_suite_counts_nowhere_beside_the_commits_own_ru
     assert case.head_value == history.api.history()["value"].iloc[-1] == 1e-3
 
 
+def test_a_gates_row_without_a_workload_still_counts_once_runs_record_theirs(history):
+    history.add([1e-3] * 2).add([2e-3], first=2, origin="gate").add([2e-3], first=3, workload_version="a")
+    points = history.add([1.0] * 4, benchmark="other").api.history().query("benchmark != 'other'")
+    assert points["value"].tolist() == [1e-3, 1e-3, 2e-3, 2e-3]
+
+
+@pytest.mark.parametrize(("column", "old", "new"), [("workload_version", "a", "b"), ("toolchain", OLD, NEW)])
+def test_a_run_that_records_no_setup_does_not_join_two_setups(history, column, old, new):
+    history.add(noisy([1] * 12, 0.002)).add([1e-3], first=11, **{column: old})
+    for _ in range(2):
+        history.add(noisy([0.5, 1, 1], 0.002), first=11, **{column: new})
+    assert history.api.history()["value"].iloc[11] == pytest.approx(0.5e-3, rel=0.02)
+    assert ("slower", "open", "unknown", 2) in [(*alert[:3], round(alert[3], 1)) for alert in described(history)]
+
+
 @pytest.mark.parametrize("status", ["failed", "wrong"])
 def test_a_case_that_breaks_under_a_new_toolchain_alerts_with_no_new_commit(history, status):
     history.add(noisy([1] * 8), toolchain=OLD).add([status], first=7, toolchain=NEW)
