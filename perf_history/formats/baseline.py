@@ -9,13 +9,14 @@ from typing import Any
 from perf_history.formats import jsonl
 from perf_history.formats.source import MAX_FILE_BYTES, BadInputError, parse_json
 from perf_history.model.case import CaseId
+from perf_history.model.causes import VERSION_COLUMNS
 from perf_history.model.measurement import Measurement
 from perf_history.system import atomic
 from perf_history.system.errors import UserError
 from perf_history.system.text import read_text
 
 # What says which case a value is of, and how it was timed. Dates and ids would change every line on every refresh.
-_KEPT_COLUMNS = ("benchmark", "params", "jsonl_identity", "machine", "unit", "method", "benchmark_version", "extras")
+_KEPT_COLUMNS = ("benchmark", "params", "jsonl_identity", "machine", "unit", "method", *VERSION_COLUMNS, "extras")
 _MEASURED_KEYS = ("time_s", "time_ms", "time_us", "time_ns", "value", "unit", "bandwidth_gbs", "extras", "commit")
 
 

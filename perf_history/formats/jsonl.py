@@ -25,7 +25,10 @@ from perf_history.store import tables
 METHOD = f"{DEVICE_METHOD_PREFIX}profiler"
 # What an export adds under this key lets a line read back into its own series. Other readers ignore it.
 OWN_KEY = "perf_history"
-_OWN_TEXTS = ("env", "run_id", "status", "reason", "method", "benchmark_version", "disturbance")
+_OWN_TEXTS = (
+    *("env", "run_id", "status", "reason", "method", "benchmark_version", "disturbance"),
+    *("workload_version", "toolchain", "verification", "acceptance"),
+)
 _OWN_DATES = ("commit_date", "measured_at")
 
 

@@ -52,10 +52,15 @@ rows = st.builds(
     commit_subject=names,
     card=st.sampled_from([None, "0", "GPU-1f"]),
     disturbance=st.sampled_from([None, "throttling"]),
+    workload_version=st.sampled_from([None, "0123456789012345", "1e5"]),
+    toolchain=st.sampled_from([None, '{"g++": "12"}']),
+    verification=st.sampled_from([None, '{"finding": "confirmed"}']),
+    acceptance=st.sampled_from([None, '{"direction": "slower"}']),
     ceiling_tflops=st.none() | times,
     samples=st.none() | st.lists(st.lists(times, min_size=8, max_size=9), min_size=1, max_size=1),
 )
 SERIES = ["machine", "env", "benchmark", "params", "commit"]
+WHICH_RUNS_COUNT = ["workload_version", "toolchain", "verification", "acceptance"]
 KEPT = {
     "csv": [
         "samples",
@@ -67,8 +72,9 @@ KEPT = {
         "card",
         "disturbance",
         "ceiling_tflops",
+        *WHICH_RUNS_COUNT,
     ],
-    "jsonl": ["commit_date", "measured_at", "run_id", "benchmark_version", "disturbance"],
+    "jsonl": ["commit_date", "measured_at", "run_id", "benchmark_version", "disturbance", *WHICH_RUNS_COUNT],
     "asv": ["commit_date", "benchmark_version"],
 }
 
