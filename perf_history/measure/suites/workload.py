@@ -11,6 +11,8 @@ from types import ModuleType
 from typing import NamedTuple
 
 from perf_history.measure.suites.version import AXES, Walker, defined_names, shape_of, walk
+from perf_history.system.errors import UserError
+from perf_history.system.git import Repository
 
 _SETUPS = ("setup", "setUp", "setup_cache")
 # asv reads these from a function, and they do not alter the work of a case.
@@ -120,13 +122,17 @@ def _inner_work(callee: ast.expr) -> Iterator[ast.expr]:
 
 @functools.cache
 def _data_files(folder: Path) -> list[Path]:
-    return [path for path in folder.rglob("*") if path.suffix not in (".py", ".pyc") and path.is_file()]
+    """An untracked file may be a benchmark's own output, which would give every run another version."""
+    tracked: list[Path] = []
+    with suppress(UserError):  # the suite may lie in no repository
+        tracked = [folder / name for name in Repository(folder).paths("ls-files", "--recurse-submodules")]
+    return [path for path in tracked or folder.rglob("*") if path.suffix not in (".py", ".pyc") and path.is_file()]
 
 
 @functools.cache
 def _content_hash(path: Path) -> str:
-    with suppress(OSError):  # the benchmark itself then says what is wrong
-        return hashlib.sha256(path.read_bytes()).hexdigest()
+    with suppress(OSError), path.open("rb") as file:  # the benchmark itself then says what is wrong
+        return hashlib.file_digest(file, "sha256").hexdigest()
     return ""
 
 

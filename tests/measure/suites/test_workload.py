@@ -6,6 +6,7 @@ import textwrap
 import pytest
 
 from perf_history.measure.suites.discovery import import_suite, make_catalog
+from perf_history.system.git import run_git
 
 FILES = {
     "__init__.py": "",
@@ -48,12 +49,15 @@ NUMBERS = itertools.count()
 
 @pytest.fixture
 def benchmarks_after(tmp_path, monkeypatch):
-    def benchmarks(old="", new=""):
+    def benchmarks(old="", new="", tracked=()):
         assert old in "".join(FILES.values())
         folder = tmp_path / f"workload_{next(NUMBERS)}"
         folder.mkdir()
         for name, text in FILES.items():
             (folder / name).write_text(textwrap.dedent(text.replace(old, new)))
+        if tracked:
+            run_git(folder, "init", "-q")
+            run_git(folder, "add", *tracked)
         monkeypatch.syspath_prepend(tmp_path)
         catalog = make_catalog(*import_suite(folder))
         assert not catalog.problems
@@ -80,6 +84,12 @@ def benchmarks_after(tmp_path, monkeypatch):
 def test_the_workload_version_follows_what_the_benchmark_uses(benchmarks_after, old, new, changed):
     before, after = benchmarks_after(), benchmarks_after(old, new)
     assert [name for name in before if before[name].workload_version != after[name].workload_version] == changed
+
+
+@pytest.mark.parametrize(("tracked", "counts"), [(["ops.py"], False), (["ops.py", "shapes.json"], True)])
+def test_a_file_that_git_does_not_track_may_be_the_benchmarks_own_output(benchmarks_after, tracked, counts):
+    before, after = (benchmarks_after("[64]", new, tracked)["track_add"] for new in ("[64]", "[1]"))
+    assert (before.workload_version != after.workload_version) == counts
 
 
 @pytest.mark.parametrize(
