@@ -14,7 +14,7 @@ from perf_history.model.units import SECONDS
 
 TEXTS = (
     *("status", "reason", "run_id", "benchmark_version", "method", "kernel_hash", "toolchain"),
-    *("host", "card", "conditions", "disturbance"),
+    *("host", "card", "conditions", "disturbance", "workload_version"),
 )
 # What the site reads beyond the analysis.
 MORE_COLUMNS = (*(name for name in NUMBER_COLUMNS if name not in COLUMNS), "card", "conditions")

@@ -19,7 +19,7 @@ from perf_history.report.site.contents import BenchmarkView, Contents, limits_do
 from perf_history.report.site.packing import Document
 from perf_history.system.commits import short
 
-_SETUP_NAMES = {"method": "timing method", "benchmark_version": "benchmark version"}
+_SETUP_NAMES = {"method": "timing method", "benchmark_version": "benchmark version", "workload_version": "workload"}
 
 
 def view_document(contents: Contents, view: BenchmarkView, kernel_files: dict[str, str]) -> Document:

@@ -187,6 +187,7 @@ function setupOf(series, index) {
   const columns = {
     kernel: "kernel_hash",
     "benchmark version": "benchmark_version",
+    workload: "workload_version",
     "timing method": "method",
     host: "host",
     card: "card",
