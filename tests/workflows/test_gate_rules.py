@@ -121,6 +121,7 @@ def report(cases, **more):
         ("ImportError", "uncompared"),
         ("RuntimeError: Error building extension 'toy' (ops.py:3)", "uncompared"),
         ("subprocess.CalledProcessError: Command 'make' returned 2", "uncompared"),
+        ("TypeError: 'builtin_function_or_method' object is not subscriptable (ops.py:3)", "new"),
         ("RuntimeError: the shapes differ (build.py:3)", "new"),
     ],
 )

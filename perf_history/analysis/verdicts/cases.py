@@ -30,7 +30,7 @@ _LOAD_ERRORS = [
 _NOT_LOADED = re.compile(
     rf"(importing|reading) .* failed|(setup_cache failed: )?({'|'.join(_LOAD_ERRORS)}|LeakError)"
     # A build on the first call has no exception of its own. The file's name at the end is no part of the message.
-    r"|.*(CalledProcessError|(?i:buil[dt]|compil)(?!\w*\.py:))",
+    r"|.*(CalledProcessError|(?i:build|built(?!-?in)|compil)(?!\w*\.py:))",
     re.DOTALL,
 )
 # The reasons of a case that ran out of time or memory, which a mere change of signature does not cause.

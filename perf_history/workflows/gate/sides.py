@@ -11,7 +11,7 @@ from perf_history.measure.suites.catalog import Catalog
 from perf_history.settings import Settings
 from perf_history.system.commits import Commit
 from perf_history.system.errors import UserError
-from perf_history.workflows.gate.change import BUILD_SETTINGS, GatedChange
+from perf_history.workflows.gate.change import GatedChange
 from perf_history.workflows.paired_rounds import PairedRounds
 
 
@@ -30,7 +30,7 @@ class Sides(ExitStack):
         super().__init__()
         self._context, self._change, self._rules = context, change, rules
         self._own_builds = change.bases_own_builds()
-        mended = replace(change.base_settings, **{name: getattr(change.head_settings, name) for name in BUILD_SETTINGS})
+        mended = change.with_heads_build().base_settings
         # Build settings can rot, so the head's are tried too.
         self._builds = self._own_builds + [mended] * (mended not in self._own_builds)
         self.notes: list[str] = []
@@ -76,8 +76,7 @@ class Sides(ExitStack):
             raise errors[-1]
         build, session = max(opened, key=lambda one: len(one[1].catalog.cases))
         if len(self._builds) > 1 and build not in self._own_builds:
-            own = self._change.base_settings
-            names = ", ".join(name for name in BUILD_SETTINGS if getattr(own, name) != getattr(build, name))
+            names = ", ".join(self._change.altered_build_settings)
             self.notes.append(
                 f"The base does not build or import with its own {names}, so it was measured with the change's."
             )
