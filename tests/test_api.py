@@ -112,6 +112,7 @@ def test_the_notebook_runs():
 
 
 def test_the_version_and_shell_completion(repository):
+    repository.perf_history("--", exit_code=2)
     assert repository.perf_history("--version").stdout == f"perf-history {__version__}\n"
     typed = {"_PERF_HISTORY_COMPLETE": "complete_bash", "COMP_WORDS": "perf-history gate --thr", "COMP_CWORD": "2"}
     assert repository.perf_history(env=typed).stdout.split() == ["--threshold"]

@@ -53,12 +53,17 @@ _SHARED: dict[str, tuple[Any, Any]] = {
 app = Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
-@app.callback(invoke_without_command=True)
-def _before_any(version: Annotated[bool, Option("--version", help="Print the version.")] = False) -> None:
-    """Tracks the performance of a project's commits, and judges changes to it."""
-    if version:
+def _show_version(is_wanted: bool) -> None:
+    if is_wanted:
         print(f"perf-history {perf_history.__version__}")
         raise Exit
+
+
+@app.callback()
+def _before_any(
+    _: Annotated[bool, Option("--version", callback=_show_version, is_eager=True, help="Print the version.")] = False,
+) -> None:
+    """Tracks the performance of a project's commits, and judges changes to it."""
 
 
 def command(*names: str) -> Callable[[Command], Command]:
