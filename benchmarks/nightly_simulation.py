@@ -21,6 +21,7 @@ from perf_history.analysis.verdicts.cases import metric_pairs, verdict_with_rati
 from perf_history.analysis.verdicts.ratio import Pair
 from perf_history.analysis.verdicts.sequential import settle
 from perf_history.fleet.jobs import Finished, Job, SuiteListing
+from perf_history.measure.context import MeasureContext
 from perf_history.measure.results import CommitResults
 from perf_history.measure.suites.catalog import Benchmark, Catalog, CatalogCase
 from perf_history.model.case import CaseId, encode_params
@@ -64,7 +65,7 @@ class SimulatedRunner:
     rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
     commits: list[str] = field(default_factory=list)
     paired_checks: int = 0
-    local_context: None = None
+    local_context: MeasureContext | None = None
 
     @property
     def project(self) -> Workspace:
