@@ -64,6 +64,8 @@ def despiked(levels: Floats, noise: Floats | float) -> Floats:
 
 def local_noise(levels: Floats) -> Floats:
     """The standard deviation around each point, from the closest neighbours: every spike spoils two distances."""
+    if len(levels) < 2:
+        return np.full(len(levels), LEAST_NOISE)
     differences = np.abs(np.diff(levels))
     size = min(_BLOCK, len(differences))
     blocks = np.sort(sliding_window_view(differences, size)[:: max(size // 2, 1)], axis=1)
