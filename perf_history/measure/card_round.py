@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from perf_history.measure.devices.recording import in_few_traces
-from perf_history.measure.devices.trace import Reading, Unread
+from perf_history.measure.devices.trace import TracedCall, Unread
 from perf_history.measure.processes.messages import KERNELS, Task
 from perf_history.measure.processes.workers import IMPORT_TIMEOUT_S
 from perf_history.model.case import CaseId
@@ -39,8 +39,8 @@ class CardRound:
             if one.kernel_time_s
         }
 
-    def _trace(self, cases: Sequence[CaseId], attempt: int) -> dict[CaseId, Reading]:
-        ended: dict[CaseId, Reading] = {}
+    def _trace(self, cases: Sequence[CaseId], attempt: int) -> dict[CaseId, TracedCall]:
+        ended: dict[CaseId, TracedCall] = {}
         recorded = []
         for case in cases:
             outcome = self.run(replace(self.tasks[case], attempt=attempt, held=case not in self.unheld))

@@ -29,7 +29,7 @@ def toolchain_of(context: MeasureContext) -> str:
 
 
 def rows_of(context: MeasureContext, session: Session) -> list[Measurement]:
-    conditions = json.dumps(context.device.conditions(), sort_keys=True)
+    conditions = context.device.stored_conditions() or "{}"
     shared: dict[str, Any] = {
         "run_id": new_run_id(),
         "measured_at": datetime.now(UTC),

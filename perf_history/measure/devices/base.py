@@ -1,5 +1,6 @@
 """What the harness needs from a device."""
 
+import json
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -72,6 +73,10 @@ class Device(ABC):
     @abstractmethod
     def conditions(self) -> dict[str, Any]:
         """Clocks and other users of the device, now."""
+
+    def stored_conditions(self) -> str | None:
+        """As the column holds them."""
+        return json.dumps(found, sort_keys=True) if (found := self.conditions()) else None
 
     def physical_peak_gbs(self) -> float | None:
         """The most that the memory can move, where the device tells it."""

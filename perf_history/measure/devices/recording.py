@@ -1,6 +1,5 @@
 """Runs any number of calls under one trace, in the form that `trace.py` reads, and traces again what that missed."""
 
-import json
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import ExitStack
@@ -8,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from perf_history.measure.devices.base import WARMUP_CALLS, Call, TimingError, wall_seconds
-from perf_history.measure.devices.trace import Reading, Unread, read_calls
+from perf_history.measure.devices.trace import TracedCall, Unread, read_calls
 from perf_history.model.measurement import Measurement
 
 if TYPE_CHECKING:
@@ -60,7 +59,7 @@ class Recording:
         # At once: a card cools quickly.
         self._disturbances[key] = self._card.throttling()
 
-    def finish(self) -> dict[Hashable, Reading]:
+    def finish(self) -> dict[Hashable, TracedCall]:
         try:
             with self._profiling:
                 self._sample(lambda: None, _EMPTY_SAMPLES, _SHORTEST_HOLD_S)
@@ -68,7 +67,7 @@ class Recording:
                     for _ in range(_NAMING_LAUNCHES):
                         self._mark(marker)
                 self._card.synchronize()
-                conditions = json.dumps(found, sort_keys=True) if (found := self._card.conditions()) else None
+                conditions = self._card.stored_conditions()
                 time.sleep(_CLOSING_PAUSE_S)
         except TimingError as error:
             return dict.fromkeys(self._keys, Unread(str(error)))
@@ -103,7 +102,7 @@ class Recording:
 
 
 def in_few_traces(
-    keys: Iterable[Key], trace: Callable[[list[Key], int], Mapping[Key, Reading]], unheld: set[Key]
+    keys: Iterable[Key], trace: Callable[[list[Key], int], Mapping[Key, TracedCall]], unheld: set[Key]
 ) -> dict[Key, Measurement]:
     """`trace` gets the keys and the attempt's number. It leaves out those whose trace another key's crash has cost.
 
@@ -112,7 +111,7 @@ def in_few_traces(
     done: dict[Key, Measurement] = {}
     due = list(keys)
     for attempt in range(len(_MARKERS)):
-        readings: dict[Key, Reading] = {}
+        readings: dict[Key, TracedCall] = {}
         # The last attempt takes each call by itself, in case one of them spoils the whole trace.
         for batch in [due] if attempt + 1 < len(_MARKERS) else [[key] for key in due]:
             while missing := [key for key in batch if key not in readings]:

@@ -37,7 +37,7 @@ class Unread:
     escapes_hold: bool = False
 
 
-Reading = Measurement | Unread
+TracedCall = Measurement | Unread
 
 
 @dataclass
@@ -47,7 +47,7 @@ class _Sample:
     next_flush_ns: int | None = None
 
 
-def read_calls(activities: Iterable[Activity], sample_counts: Sequence[int], markers: int) -> list[Reading]:
+def read_calls(activities: Iterable[Activity], sample_counts: Sequence[int], markers: int) -> list[TracedCall]:
     """A reading for each call between the two empty ones. `markers` is how many were launched in all."""
     runs = [list(run) for _, run in groupby(sorted(activities), key=lambda one: one.name)]
     if not runs:
@@ -92,7 +92,7 @@ def _samples_by_call(activities: Iterable[Activity], markers: Sequence[str]) -> 
     return calls
 
 
-def _reading(samples: Sequence[_Sample], count: int, empty: Sequence[_Sample]) -> Reading:
+def _reading(samples: Sequence[_Sample], count: int, empty: Sequence[_Sample]) -> TracedCall:
     ours = {(one.name, one.stream) for sample in empty for one in sample.before}
     held = [sample for sample in samples if all((one.name, one.stream) in ours for one in sample.before)]
     if 2 * len(held) < len(samples):

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from perf_history.measure.devices.trace import Reading
+from perf_history.measure.devices.trace import TracedCall
 from perf_history.measure.suites.catalog import Catalog, CatalogCase
 from perf_history.model.measurement import Measurement
 
 Action = Literal[
     "discover", "setup_cache", "compile", "check", "ceiling", "matrix_ceiling", "measure", "trace", "read_trace"
 ]
-Answer = Measurement | Catalog | dict[Hashable, Reading]
+Answer = Measurement | Catalog | dict[Hashable, TracedCall]
 
 KERNELS = "kernels"  # the key of the process that kernel cases share
 ASV_METHOD = "asv_runner"

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import hashlib
-import json
 import random
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -54,7 +53,7 @@ class KernelCase:
         with _skipping():
             case, check, facts = self._checked(right_digest) if checks else (self._build(), None, Measurement())
             if times:
-                conditions = json.dumps(found, sort_keys=True) if checks and (found := device.conditions()) else None
+                conditions = device.stored_conditions() if checks else None
                 (timed,) = device.time_each([case.call], self.suite.samples_per_round)
                 facts = overlaid(facts, Measurement(conditions=conditions), timed)
             elif check:

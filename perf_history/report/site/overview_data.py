@@ -114,6 +114,7 @@ def _view_record(contents: Contents, view: BenchmarkView) -> Document:
     gains = sum(active.values())
     recent = _recent(contents, view, positions)
     limits = view.series[0].limits
+    ceiling, has_peak = _ceiling(contents, recent.series, peak_shares), contents.columns.has_peak(view.series[0])
     return {
         "track": view.track.number,
         "benchmark": view.benchmark,
@@ -125,9 +126,9 @@ def _view_record(contents: Contents, view: BenchmarkView) -> Document:
         "gains": gains,
         "retired": int(positions[-1] < view.track.positions[-RECENT_COMMITS:][0]),
         **_trend(recent, limits.higher_is_better),
-        "ceiling": _ceiling(contents, recent.series, peak_shares),
-        "copyCeiling": _ceiling(contents, recent.series, ceiling_shares),
-        "hasPeak": contents.columns.has_peak(view.series[0]),
+        "ceiling": ceiling,
+        "copyCeiling": _ceiling(contents, recent.series, ceiling_shares) if has_peak else ceiling,
+        "hasPeak": has_peak,
     }
 
 
