@@ -69,7 +69,7 @@ TIMING = """
     def test_fixture(benchmark, shape, op):
         benchmark.extra_info["note"] = "kept"
         assert benchmark(op) == 5
-        assert benchmark.stats["median"] == benchmark.stats.stats.median
+        assert benchmark.stats["median"] == benchmark.stats.stats.median <= benchmark.stats["q3"]
 
     def test_setup_is_not_timed(codspeed_benchmark):
         def setup():
@@ -246,6 +246,12 @@ def test_a_test_in_a_file_of_any_name_cannot_hide_a_slowdown(project, repository
     repository.commit("Move", {"perf/ops.py": INLINE.format(1, 1), **toy.config(pytest=arguments)})
     repository.write({"perf/ops.py": INLINE.format(1, 2), **toy.library(mul=200)})
     assert verdicts(project.gate("main")) == {("inline.fwd", 1): verdict}
+
+
+def test_a_bandwidth_that_is_no_number_leaves_the_time():
+    recorder = fixtures.Recorder("test_it", {}, "")
+    recorder.record("op", "fwd", {}, 2, bandwidth_gbs=float("nan"))
+    assert [(one.value, one.bytes_moved) for one in recorder.records()] == [(2e-6, None)]
 
 
 def test_a_time_computed_from_one_timing_keeps_its_kernels(monkeypatch):

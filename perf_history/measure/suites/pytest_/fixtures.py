@@ -2,6 +2,7 @@
 
 import functools
 import json
+import math
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -67,11 +68,12 @@ class Recorder:
             name: one for name, one in case.decoded_params().items() if isinstance(given, dict) and name not in given
         }
         identity = {"kernel": kernel.strip(), "operation": operation.strip(), "params": {}, "param_id": self._case_id}
+        moved = float(bandwidth_gbs or 0) * float(time_us) * 1e3
         self._records.append(
             replace(
                 timed,
                 **case._asdict(),
-                bytes_moved=float(round(float(bandwidth_gbs) * float(time_us) * 1e3)) if bandwidth_gbs else None,
+                bytes_moved=float(round(moved)) if 0 < moved < math.inf else None,
                 jsonl_identity=json.dumps(identity | ({"extra_params": added} if added else {})),
                 extras=_json(extras),
             )
@@ -152,7 +154,8 @@ class _Stats:
         self.stats, self.data, self.rounds = self, data, len(data)
         self.min, self.max, self.total = min(data), max(data), sum(data)
         self.mean, self.median, self.stddev = statistics.fmean(data), statistics.median(data), statistics.pstdev(data)
-        self.ops = 1 / self.mean
+        self.q1, _, self.q3 = statistics.quantiles(data, method="inclusive") if len(data) > 1 else data * 3
+        self.ops, self.iqr = 1 / self.mean, self.q3 - self.q1
 
     def __getitem__(self, name: str) -> Any:
         return getattr(self, name)
