@@ -105,7 +105,7 @@ def _gate(
             reads_acceptances=True,
             notes=[*notes, *disturbance_notes(verdicts), *malformed, *_unused(acceptances, verdicts)],
             problems=problems,
-            caveats=[caveat(unapplied)] if unapplied else [],
+            caveats=[*([caveat(unapplied)] if unapplied else []), *trial.caveats(verdicts)],
             versions=versions,
             left_out=trial.left_out,
             kernel_sources=pairing.rounds.kernel_sources(),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from perf_history.analysis.verdicts.cases import CaseVerdict, held_to_base
 from perf_history.measure.checkout.build import has_build_steps
@@ -16,6 +16,8 @@ from perf_history.settings import Settings
 from perf_history.system.progress import Progress
 from perf_history.system.text import count
 from perf_history.workflows.gate.change import GatedChange
+from perf_history.workflows.gate.changed_files import ChangedFiles
+from perf_history.workflows.gate.edited_tests import EditedTests
 from perf_history.workflows.gate.reach import CannotTellError
 from perf_history.workflows.gate.sides import Pairing, Sides
 from perf_history.workflows.gate.touched import untouched_cases
@@ -34,6 +36,8 @@ class Trial:
     # What came of that.
     left_out: int = 0
     why_all: str | None = None
+    # Those whose own test or program the change edits.
+    _edited: set[CaseId] = field(default_factory=set)
 
     def carry_out(self, stack: ExitStack) -> tuple[Pairing, list[CaseVerdict], list[str]]:
         """The sessions of the pairing stay open on `stack`. The last item holds notes for the report."""
@@ -63,6 +67,10 @@ class Trial:
             by_case[case] = replace(by_case[case], verdict="uncompared", reason=reason, is_addition=False)
         return pairing, list(by_case.values()), notes
 
+    def caveats(self, verdicts: Sequence[CaseVerdict]) -> list[str]:
+        edited = sum(one.case in self._edited and one.verdict != "accepted" for one in verdicts)
+        return [f"{count(edited, 'case')} whose benchmark this change edits"] * bool(edited)
+
     def _measure(self, sides: Sides, only: list[CaseId] | None = None) -> tuple[Pairing, list[CaseVerdict]]:
         pairing = sides.with_heads_suite()
         before, after = pairing.base_catalog, pairing.head.catalog
@@ -81,7 +89,26 @@ class Trial:
             verdicts = self._with_own_tests(
                 sides, [_unless_its_test_differs(one, pairing, collector) for one in verdicts], before
             )
+        if collector and self.change.alters_suite:
+            verdicts = self._with_edits_known(verdicts, before, after)
         return pairing, verdicts
+
+    def _with_edits_known(self, verdicts: list[CaseVerdict], before: Catalog, after: Catalog) -> list[CaseVerdict]:
+        """A slower kernel and a smaller workload can cancel out, where both lie in the tests or in the program."""
+        passed = [one.case for one in verdicts if one.is_passing and one.change and one.case in before.cases]
+        if not isinstance(self.change.head_settings.collector, PytestCollector):
+            self._edited.update(passed)
+            return verdicts
+        tests = EditedTests(ChangedFiles(self.change, self.context.repository))
+        edits = {case: tests.of(after.cases.get(case, before.cases[case]).benchmark.location[0]) for case in passed}
+        self._edited.update(case for case, edit in edits.items() if edit != "nothing")
+        reason = "the change edits both a timed function among the tests and what may be its workload"
+        return [
+            replace(one, verdict="uncompared", reason=reason, is_unconfirmed=True)
+            if edits.get(one.case) == "the timed code and more"
+            else one
+            for one in verdicts
+        ]
 
     def _touched(self, pairing: Pairing, cases: list[CaseId]) -> list[CaseId]:
         if not self.only_changed:

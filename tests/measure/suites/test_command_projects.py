@@ -40,8 +40,9 @@ def test_a_slower_commit_is_gated_and_bisected(project, repository):
 
 def test_a_change_cannot_hide_its_slowdown_by_editing_the_program(project, repository):
     repository.write({**toy.library(mul=200), "scripts/bench.py": SCRIPT.replace("1e3", "5e2")})
-    found = toy.verdicts(project.gate("main", select="n=1").to_dict())
-    assert found == {(1, "add"): "faster", (1, "mul"): "slower"}
+    result = project.gate("main", select="n=1")
+    assert toy.verdicts(result.to_dict()) == {(1, "add"): "faster", (1, "mul"): "slower"}
+    assert result.caveats == ["1 case whose benchmark this change edits"]
 
     renamed = {name: text.replace("latency", "delay") for name, text in toy.library(mul=200).items()}
     repository.write({**renamed, "scripts/bench.py": SCRIPT.replace("1e3", "5e2").replace("latency", "delay")})
