@@ -1,5 +1,6 @@
 """Reads what a project's `command` has written."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from perf_history.formats import registry
@@ -13,7 +14,7 @@ from perf_history.system.errors import UserError
 
 def read_command_results(path: Path, sheet: SheetOptions) -> list[Measurement]:
     """`path` is a file, or a folder such as `perf_report` fills."""
-    log = ReadLog()
+    log, sheet = ReadLog(), replace(sheet, stands_alone=True)
     rows: list[Measurement] = []
     for found in find_inputs([path], store=path.parent):
         for file in [found] if isinstance(found, Path) else found.files:

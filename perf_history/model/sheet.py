@@ -18,6 +18,8 @@ class SheetOptions:
     unit: str | None = None
     # The name of the base's file, where two are compared. Sheets that name no benchmark then both go by it.
     twin: str | None = None
+    # In a comparison it does not: there the other side shows whether a column moves from run to run.
+    stands_alone: bool = False
 
     @classmethod
     def checked(

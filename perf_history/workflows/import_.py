@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,7 +10,7 @@ import pyarrow as pa
 from perf_history.analysis.verdicts.unmet import moving_axes
 from perf_history.formats import registry
 from perf_history.formats.asv.reading import TreeReader
-from perf_history.formats.csv.axes import AXES_REMEDY
+from perf_history.formats.csv.axes import AXES_REMEDY, DoubtfulAxisError
 from perf_history.formats.finding import AsvTree, find_inputs
 from perf_history.formats.source import BadInputError, ReadLog
 from perf_history.model.case import CaseId
@@ -110,7 +110,7 @@ class _Import:
             log.problem(found.results_dir if isinstance(found, AsvTree) else found, error)
 
     def _take_file(self, path: Path, log: ReadLog, encoding: str | None, sheet: SheetOptions | None) -> None:
-        name, rows = registry.read_file(path, log, encoding, sheet)
+        name, rows = self._read(path, log, encoding, sheet or SheetOptions())
         if not len(rows) and not any(problem.startswith(f"{path}: ") for problem in log.problems):
             raise BadInputError("it holds no measurements")
         rows = self._supplemented(rows, log.likely_machine)
@@ -118,6 +118,17 @@ class _Import:
             self._refuse_moving_axes(rows, log.doubtful_axes)
         self._importer.add(rows, from_asv=name == "asv")
         self._count(name, 1)
+
+    def _read(self, path: Path, log: ReadLog, encoding: str | None, sheet: SheetOptions) -> tuple[str, pa.Table]:
+        """A doubtful column is an axis if the store has most of these cases with it."""
+        try:
+            return registry.read_file(path, log, encoding, replace(sheet, stands_alone=True))
+        except DoubtfulAxisError:
+            _, rows = registry.read_file(path, ReadLog(), encoding, sheet)
+            cases, stored = (set[CaseId]().union(*one.values()) for one in (_by_commit(rows), self._cases_by_commit))
+            if 2 * len(cases & stored) <= len(cases):
+                raise
+        return registry.read_file(path, log, encoding, sheet)
 
     @functools.cached_property
     def _cases_by_commit(self) -> dict[str, set[CaseId]]:

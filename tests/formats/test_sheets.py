@@ -43,6 +43,25 @@ def verdicts(cli, header, before, after, *options, exit_code):
         ),
         ("name,Samples,cpu_ms,Samples,gpu_ms\na,9,5,9,2", "holds the value", ["--value", "gpu_ms"], {"{}": [2e-3]}),
         ("commit,kernel,time_s,err\nc,a,1,0.1\nd,a,2,0.2", "'err' may be an axis", ["--axes", ""], {"{}": [1, 2]}),
+        ("kernel,time_s,gbps\na,1,33.12\na,2,16.56", "'gbps' may be an axis", ["--axes", ""], {"{}": [1, 2]}),
+        (
+            "kernel,method,time_s\na,x,1\na,y,2",
+            "differ in 'method'",
+            ["--axes", "method"],
+            {'{"method": "x"}': [1], '{"method": "y"}': [2]},
+        ),
+        (
+            "kernel,iterations,time_s\na,1,1\na,9,9",
+            "differ in 'iterations'",
+            ["--axes", "iterations"],
+            {'{"iterations": 1}': [1], '{"iterations": 9}': [9]},
+        ),
+        ("kernel,tok_s\na,5", "holds the value", ["--value", "tok_s", "--unit", "tok/s"], {"{}": [5]}),
+        ("kernel,compile_time_s,ours_ms\na,9,2", "holds the value", ["--value", "ours_ms"], {"{}": [2e-3]}),
+        ("kernel,NS,latency_s\na,4,2", "holds the value", ["--value", "latency", "--axes", "NS"], {'{"ns": 4}': [2]}),
+        ("M,us,kernelName\n8,2,k1", "names the benchmark", ["--name", "gemm", "--axes", "M"], {'{"m": 8}': [2e-6]}),
+        ("M,tile,us,added\n8,a,2", "names the benchmark", ["--axes", "M"], {'{"m": 8}': [2e-6]}),
+        ("M,cost,M\n8,2,8", "holds the value", ["--value", "cost", "--axes", "M", "--unit", "s"], {'{"m": 8}': [2]}),
         ("layer,time_s\nup,3", "which column names the benchmark", ["--name", "layer"], {"{}": [3]}),
         (
             "kernel,ours_ms,torch_us\na,1,3",
@@ -75,6 +94,13 @@ def test_an_unclear_sheet_lists_its_columns_and_options_settle_it(cli, content, 
             "commit,kernel,eps,time_s\nc,a,0.1,1\nc,b,0.2,2\nd,a,0.1,3\nd,b,0.2,4",
             {'{"eps": 0.1}': [1, 3], '{"eps": 0.2}': [2, 4]},
         ),
+        ("B,S,TFLOPS\n1,512,400.5", {'{"b": 1, "s": 512}': [400.5]}),
+        ("N,Time (s),Throughput (GB/s)\n8,2,55.31", {'{"n": 8}': [2]}),
+        ("N,Ours (s),Ours (GB/s)\n8,2.345,55.31", {'{"n": 8, "provider": "Ours"}': [2.345]}),
+        ("kernel,p,time_s\na,0.333,1\nb,0.995,2", {'{"p": 0.333}': [1], '{"p": 0.995}': [2]}),
+        ("kernel,p,time_s\na,0.0884,1\nb,0.0884,2\nc,1,3\nd,1,4", {'{"p": 0.0884}': [1, 2], '{"p": 1}': [3, 4]}),
+        ("commit,kernel,p,time_s\nc,a,0.1,1\nd,a,0.1,2\nd,b,0.2,3", {'{"p": 0.1}': [1, 2], '{"p": 0.2}': [3]}),
+        ("kernel,iterations,time_s,memory (MB)\na,70,2,33.12\na,90,3,33.01", {"{}": [2, 3]}),
         ("kernel,tokens/ms\na,2", {"{}": [2]}),
     ],
 )
@@ -90,6 +116,7 @@ def test_a_clear_sheet_needs_no_option(cli, content, expected):
         (["--value", "cost", "--axes", "M"], "'cost' has no unit"),
         (["--value", "cost", "--unit", "s"], "differ in 'M'"),
         (["--value", "cost", "--axes", "cost"], "named twice"),
+        (["--axes", "M", "--name", "gemm", "--value", "cost", "--unit", "s"], "--name: 'gemm' is not the title"),
         (["--value", " "], "cannot be blank"),
     ],
 )
@@ -116,6 +143,69 @@ def test_perf_report_has_a_column_for_each_implementation(cli, header, options, 
     assert cases(cli.rows()) == {
         ("softmax", '{"n": 256, "provider": "Triton"}', unit): 2 * scale,
         ("softmax", '{"n": 256, "provider": "Torch"}', unit): 4 * scale,
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "cause"),
+    [
+        ("N,Ours,speedup\n8,2.5,1.5", ["--axes", "N", "--unit", "ms"], "which column holds the value"),
+        ("M,N,Ours\n8,4,2.5", ["--axes", "M", "--unit", "ms"], "which column holds the value"),
+        ("N,err (%),Ours (GB/s)\n8,1.234,5\n9,2.345,6", [], "'err (%)' may be an axis"),
+        ("kernel,tflops_mean\na,55.3", [], "'tflops_mean' has no unit"),
+        ("kernel,img_sec\na,55.3", ["--value", "img_sec"], "'img_sec' has no unit"),
+        ("layer,M,us\nup,8,2", ["--name", "layr", "--axes", "M"], "--name: 'layr' is not the title"),
+    ],
+)
+def test_what_would_turn_a_verdict_round_is_asked(cli, content, options, cause):
+    sheet = cli.file("s.csv", content)
+    assert cause in cli("import", sheet, "--commit", "a", "--machine", "m", *options, exit_code=2).stderr
+
+
+def test_import_says_what_follows_from_the_options(cli):
+    sheet = cli.file("s.csv", "kernel,M,K,gain\na,1,1,2\na,1,2,3")
+    done = cli("import", sheet, "--commit", "a", "--machine", "m", "--axes", "M", "--value", "gain", "--unit", "x")
+    assert "rows that differ in 'K' count as repeats" in done.stderr
+    assert "less 'x' counts as better" in done.stderr
+
+
+def test_the_store_shows_that_a_doubtful_column_is_an_axis(cli):
+    def imported(commit, gflop, *options, exit_code=0):
+        sheet = cli.file("s.csv", f"kernel,time_s,gflop\na,1,137.4\nb,2,{gflop}")
+        cli("import", sheet, "--commit", commit, "--machine", "m", *options, exit_code=exit_code)
+        return sheet
+
+    imported("c1", 274.9, exit_code=2)
+    imported("c1", 274.9, "--axes", "gflop")
+    cli("compare", "c1", imported("c2", 274.9))
+    imported("c3", 275.1, exit_code=2)
+    assert outcomes(cli.rows()) == {'{"gflop": 137.4}': [1, 1], '{"gflop": 274.9}': [2, 2]}
+
+
+def test_nvbenchs_sheet_has_the_axes_of_each_benchmark(cli):
+    rows = cli.imported(
+        "Benchmark,Device,Device Name,Duration,Skipped,Samples,CPU Time (sec),Noise,GPU Time (sec),Noise,"
+        "Size (pow2),Size,BWUtil\n"
+        "wait,0,Card,0.5,No,9,3,0.012,2,0.013,,,\nwait,0,Card,1,Yes,,,,,,,,\ncopy,0,Card,,No,8,5,0.014,4,0.015,2^3,8,0.718"
+    )
+    assert set(rows["machine"]) == {"Card"}
+    assert outcomes(rows) == {'{"Duration": 0.5}': [2], '{"Duration": 1}': ["skipped"], '{"Size": 8}': [4]}
+
+
+def test_cutlass_profilers_sheet_keeps_a_wrong_result_wrong(cli):
+    rows = cli.imported(
+        "Problem,Provider,OperationKind,Operation,Disposition,Status,m,Bytes,Flops,Runtime,GB/s,GFLOPs\n"
+        "1,P,gemm,k,not_verified,success,1,4000000,9,2,1.86,7.5\n2,P,gemm,k,incorrect,success,2,8000000,9,3,2.48,7.7\n"
+        "3,P,gemm,k,not_supported,not_supported,3,9,9,0,,"
+    )
+    assert list(outcomes(rows).values()) == [[2e-3], ["wrong"], ["skipped"]]
+    assert (rows["params"][0], rows["bandwidth_gbs"][0]) == ('{"Provider": "P", "m": 1}', pytest.approx(2))
+
+
+def test_flashinfers_sheet_is_in_milliseconds(cli):
+    header = "routine,median_time,std_time,tflops,tb_per_sec,backend,m,top_k,repro_command,commit"
+    assert cases(cli.imported(f"{header}\ngemm,2,0.01,14.96,0.326,x,8,,run it,abc")) == {
+        ("gemm", '{"backend": "x", "m": 8}', "seconds"): 2e-3
     }
 
 

@@ -5,6 +5,7 @@ hides a slowdown, so a title alone decides only where the cells do not speak aga
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
 
@@ -21,11 +22,19 @@ _STATISTIC = re.compile(
     rf"(.*_)?({'|'.join(NAMES['value'])}|min|max|std|stddev|stdev|p\d\d|iqr|bandwidth|throughput|speedup|[gt]flops"
     r"|per_second)"
 )
+_COUNTS = ("iterations", "repeats", "rounds", "runs")
 _REMARK = re.compile(
-    r"iterations|repeats|rounds|runs|notes?|comments?|remarks?|author|branch|error_occurred|param_id|index"
+    rf"{'|'.join(_COUNTS)}|notes?|comments?|remarks?|author|branch|error_occurred|param_id|index"
     r"|unnamed_\d+|\d*"
 )
+# These go to a stored column of their own, yet in someone else's sheet they may be all that tells two cases apart.
+TELLING_ROLES = ("method", "flops", "bytes_moved", "samples")
+_THIRD = re.compile(r"\d\.(333+|66+7)0*")
 _RUN_ROLES = ("commit", "commit_date", "measured_at", "run_id")
+
+
+class DoubtfulAxisError(BadInputError):
+    """Other results of the same cases can answer this question, since a measured column would not meet them."""
 
 
 class Sample:
@@ -53,66 +62,103 @@ class Sample:
         return any(number != number.to_integral_value() for number in numbers)
 
     def is_round(self, position: int) -> bool:
-        """Whether its numbers are such as people choose, like 0.25, 1e-5 or 0.125."""
-        numbers = [number for number, _ in self._quantities(position) if number.is_finite()]
-        return all(len(one.normalize().as_tuple().digits) <= 2 or float(one * 16).is_integer() for one in numbers)
+        """Whether its numbers are such as people choose, like 0.25, 1e-5, 0.125, 0.995 or 0.333."""
+        return all(_is_round(number) for number, _ in self._quantities(position) if number.is_finite())
+
+    def has_repeats(self, position: int) -> bool:
+        """Whether its values come up twice on average, as those of a grid do."""
+        return 2 * self.distinct([position]) <= len(self._rows)
+
+    def is_far_apart(self, position: int, case: Sequence[int]) -> bool:
+        """Whether it differs by more than repeats would among some rows that agree in `case`."""
+        numbers, by_case = self._by_text(position), defaultdict[tuple[str, ...], list[Decimal]](list)
+        for text, *cells in zip(*map(self.cells, [position, *case]), strict=True):
+            by_case[tuple(cells)] += [numbers[text][0]] if text in numbers and numbers[text][0].is_finite() else []
+        return any(max(own) > 2 * min(own) > 0 for own in by_case.values() if own)
 
     def is_spelt(self, position: int, pattern: str) -> bool:
         return all(re.fullmatch(pattern, cell) for cell in self.cells(position))
 
     def _quantities(self, position: int) -> list[tuple[Decimal, str | None]]:
+        return list(self._by_text(position).values())
+
+    def _by_text(self, position: int) -> dict[str, tuple[Decimal, str | None]]:
         texts = set(self.cells(position))
-        style, found = NumberStyle.shown_by(texts, self._marks), []
+        style, found = NumberStyle.shown_by(texts, self._marks), {}
         for text in texts:
             # In a comma-separated sheet, `64,64` is a shape.
             if "," in self._marks or not re.fullmatch(r"\d+(,\d+)+", text):
                 try:
-                    found.append(style.quantity(text))
+                    found[text] = style.quantity(text)
                 except BadInputError:
                     continue
         return found
 
 
+def _is_round(number: Decimal) -> bool:
+    number = Decimal(f"{number:.12g}")  # a program may have computed it, as 0.30000000000000004
+    digits = (one.normalize().as_tuple().digits for one in (number, 1 - number if 0.99 < number < 1 else number))
+    return min(map(len, digits)) <= 2 or float(number * 16).is_integer() or bool(_THIRD.fullmatch(str(number)))
+
+
 def unstated_axes(
-    header: Header, sample: Sample, key: list[int], free: list[int], value: int, options: SheetOptions
+    header: Header, sample: Sample, key: list[int], free: list[int], value: int, options: SheetOptions, *, is_plot: bool
 ) -> list[int]:
     """Those of the `free` columns that are axes. Rows that agree in them and in `key` are repeats of one case."""
-    candidates = [at for at in free if not _REMARK.fullmatch(header.names[at])]
-    axes = [at for at in candidates if not options.names_columns and not _is_titled_as_no_axis(header, at)]
-    cases = sample.distinct([*key, *axes])
-
-    has_integers = any(sample.is_spelt(at, r"\d+") for at in axes)
-    # Two sheets show by themselves whether a column moves from run to run.
-    for at in () if options.twin else axes:
-        is_decimal = sample.has_fractions(at) or (has_integers and sample.is_spelt(at, r"\d+\.\d+"))
-        is_needless = is_decimal and sample.distinct([*key, *(other for other in axes if other != at)]) == cases
-        # If such a column is measured after all, the import of the next commit shows it.
-        is_setting = at < value and sample.is_round(at) and not _has_several_runs(header, sample)
-        if is_needless and not is_setting and not _stays_with_its_case(header, sample, [*key, *axes], at):
-            doubt = f"{header.titles[at]!r:.60} may be an axis, or something that was measured"
-            raise header.question(doubt, AXES_REMEDY)
-
-    for at in candidates:
-        if at not in axes and not _is_measured(header, sample, at) and sample.distinct([*key, *axes, at]) > cases:
-            doubt = f"rows that differ in {header.titles[at]!r:.60} may be different cases, or repeats of one"
-            raise header.question(doubt, AXES_REMEDY)
+    untitled = [at for at in free if not (_REMARK.fullmatch(header.names[at]) or _is_titled_as_no_axis(header, at))]
+    axes = [at for at in free if (is_plot and at < value) or (at in untitled and not options.names_columns)]
+    if options.stands_alone:
+        _refuse_measured(header, sample, key, axes, value)
     return axes
 
 
-def _has_several_runs(header: Header, sample: Sample) -> bool:
-    return sample.distinct([at for at in range(len(header.names)) if _names_a_run(header, at)]) > 1
+def _refuse_measured(header: Header, sample: Sample, key: list[int], axes: list[int], value: int) -> None:
+    cases = sample.distinct([*key, *axes])
+    has_integers = any(sample.is_spelt(at, r"\d+") for at in axes)
+    for at in axes:
+        if sample.distinct([at]) == 1 or not (
+            sample.has_fractions(at) or (has_integers and sample.is_spelt(at, r"\d+\.\d+"))
+        ):
+            continue
+        is_axis: bool | None
+        # If such a column is measured after all, the import of the next commit shows it.
+        looks_chosen = sample.is_round(at) or sample.has_repeats(at)
+        if sample.distinct([*key, *(other for other in axes if other != at)]) < cases:
+            is_axis = at < value or looks_chosen
+        elif (is_axis := _stays_with_its_case(header, sample, [*key, *axes], at)) is None:
+            is_axis = at < value and looks_chosen
+        if not is_axis:
+            doubt = f"{header.titles[at]!r:.60} may be an axis, or something that was measured"
+            raise DoubtfulAxisError(*header.question(doubt, AXES_REMEDY).args)
 
 
-def _names_a_run(header: Header, position: int) -> bool:
+def merged_columns(header: Header, sample: Sample, case: list[int], ignored: list[int], value: int) -> list[int]:
+    """Those of the `ignored` columns that may be axes, and in which rows differ that agree in all of `case`."""
+    cases = sample.distinct(case)
+
+    def may_be_axis(at: int) -> bool:
+        if header.names[at] in (*_COUNTS, "samples"):
+            return sample.is_spelt(at, r"\d+") and sample.is_far_apart(value, case)
+        return not _REMARK.fullmatch(header.names[at]) and not _is_measured(header, sample, at, value)
+
+    has_repeats = cases < len(sample.cells(value))
+    return [at for at in ignored if has_repeats and sample.distinct([*case, at]) > cases and may_be_axis(at)]
+
+
+def names_a_run(header: Header, position: int) -> bool:
     return any(header.names[position] in NAMES[role] for role in _RUN_ROLES)
 
 
-def _stays_with_its_case(header: Header, sample: Sample, columns: list[int], position: int) -> bool:
-    """Whether it has one value throughout, or each case comes up again and again with the same one."""
-    case = [at for at in columns if at != position and not _names_a_run(header, at)]
+def _stays_with_its_case(header: Header, sample: Sample, columns: list[int], position: int) -> bool | None:
+    """Whether a case has the same value in each run. None if no case comes up twice."""
+    case = [at for at in columns if at != position and not names_a_run(header, at)]
     cases = sample.distinct(case)
-    recurs = 2 * cases <= len(sample.cells(position)) and sample.distinct([*case, position]) == cases
-    return recurs or sample.distinct([position]) == 1
+    return sample.distinct([*case, position]) == cases if cases < len(sample.cells(position)) else None
+
+
+def statistic_of(header: Header, position: int) -> str | None:
+    statistic = _STATISTIC.fullmatch(header.names[position])
+    return statistic[2] if statistic else None
 
 
 def _is_titled_as_no_axis(header: Header, position: int) -> bool:
@@ -120,10 +166,12 @@ def _is_titled_as_no_axis(header: Header, position: int) -> bool:
     return bool(unit or _STATISTIC.fullmatch(name)) or name == "label"
 
 
-def _is_measured(header: Header, sample: Sample, position: int) -> bool:
+def _is_measured(header: Header, sample: Sample, position: int, value: int) -> bool:
     """Whether title and cells agree that it is."""
     name, unit = name_and_unit(header.titles[position])
     is_timed = units.time_power(unit or "") is not None or units.is_rate(unit or "")
+    if position > value and (is_timed or (_is_titled_as_no_axis(header, position) and not sample.is_round(position))):
+        return True
     if statistic := _STATISTIC.fullmatch(name):
         return is_timed or not statistic[1] or (statistic[2] != "value" and sample.has_fractions(position))
     return is_timed and sample.has_fractions(position)

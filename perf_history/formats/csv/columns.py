@@ -1,30 +1,19 @@
 """Settles what each column of a sheet holds: by the user's options, or else by its title. Asks where neither says."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+import difflib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from perf_history.formats.csv import writing
-from perf_history.formats.csv.axes import AXES_REMEDY, Sample, unstated_axes
-from perf_history.formats.csv.header import NAMES, Header, name_and_unit
+from perf_history.formats.csv.axes import AXES_REMEDY, TELLING_ROLES, Sample, merged_columns, unstated_axes
+from perf_history.formats.csv.header import COLUMNS_REMEDY, NAMES, Header
+from perf_history.formats.csv.known_columns import KnownColumns
+from perf_history.formats.csv.values import ValueColumn, plotted, sole_value, value_columns
 from perf_history.formats.source import BadInputError
-from perf_history.model import units
 from perf_history.model.sheet import SheetOptions
 
-_TIME_NAMES = re.compile(r"time|latency|duration|elapsed")
 # Rows that differ in one of these are not the same case at the same moment.
 _KEY_ROLES = ("benchmark", "params", "unit", "commit", "commit_date", "measured_at", "machine", "env", "run_id")
-# Triton's `perf_report` titles each implementation's column `NAME (LABEL)`, with the label of the plot's y axis.
-_LABELLED = re.compile(r"(.+) \(((?:[^()]|\([^()]*\))*)\)")
-_REMEDY = "Name them with --name, --value and --axes, and give the unit with --unit"
-
-
-class ValueColumn(NamedTuple):
-    position: int
-    unit: str | None
-    is_time: bool
-    provider: str | None  # where there is a column for each implementation
 
 
 @dataclass(frozen=True)
@@ -33,6 +22,8 @@ class Columns:
     parameters: dict[str, int]
     values: list[ValueColumn]
     benchmark: str | None  # where no column names it
+    statuses: Mapping[str, str]  # the sheet's own words for them
+    merged: list[int]  # ignored, although rows of one case differ in them
 
     @property
     def used(self) -> set[int]:
@@ -41,7 +32,9 @@ class Columns:
 
 def has_what_is_needed(header: Header, options: SheetOptions) -> bool:
     if titles := [*(options.values or ()), *(options.axes or ())]:
-        return len(header.titles) > 1 and all(header.position(title) is not None for title in titles)
+        return len(header.titles) > 1 and all(
+            one in header.titles or header.position(one) is not None for one in titles
+        )
     roles = roles_of(header.names)
     return "value" in roles and ("benchmark" in roles or header.position(options.name or "\0") is not None)
 
@@ -61,113 +54,87 @@ def roles_of(names: Sequence[str]) -> dict[str, int]:
     return roles
 
 
-def settle(header: Header, sample: Sample, options: SheetOptions, file_name: str) -> Columns:
+def settle(
+    header: Header, sample: Sample, options: SheetOptions, file_name: str, known: KnownColumns | None = None
+) -> Columns:
     name = header.position(options.name) if options.name else None
-    axes = [_position(header, title, "--axes") for title in options.axes or ()]
-    stated = [_position(header, title, "--value") for title in options.values or ()]
+    axes = [_position(header, sample, title, "--axes") for title in options.axes or ()]
+    stated = [_position(header, sample, title, "--value") for title in options.values or ()]
     named = [*axes, *stated, *([] if name is None else [name])]
     if len(set(named)) < len(named):
-        raise header.question("one column is named twice", _REMEDY)
-    roles = roles_of(["" if at in named else one for at, one in enumerate(header.names)])
-    roles |= {} if name is None else {"benchmark": name}
-    if roles.keys() >= {"params", "run_id"}:
-        # Only in an export, so that a column added to the store never changes how someone else's sheet is read.
-        later = set(writing.COLUMNS) - NAMES.keys()
-        roles |= {title: at for at, title in enumerate(header.titles) if title in later and at not in named}
+        raise header.question("one column is named twice", COLUMNS_REMEDY)
+    if known:
+        options = options if stated else replace(options, unit=known.unit or options.unit)
+        stated = stated or [known.value]
+        axes = [at for at in known.axes if at not in named] if options.axes is None else axes
+    roles = _roles(header, [*named, *axes, *stated], known) | ({} if name is None else {"benchmark": name})
     titled = roles.pop("value", None)
-    free = [at for at, title in enumerate(header.titles) if title and at not in (*named, *roles.values())]
+    free = [at for at, title in enumerate(header.titles) if title and at not in (*named, *axes, *roles.values())]
 
-    is_plot = "benchmark" not in roles and not stated and bool(plotted := _plotted(header, sample, free, options))
-    positions = stated or (plotted if is_plot else [_sole_value(header) if titled is None else titled])
+    plot = [] if "benchmark" in roles or stated else plotted(header, sample, free, titled, options)
+    positions = stated or plot or [sole_value(header, sample, titled)]
     roles = {role: at for role, at in roles.items() if at not in positions}
     free = [at for at in free if at not in positions]
-    values = [_value(header, at, options, has_peers=is_plot or len(positions) > 1) for at in positions]
-    if (stated or is_plot) and "unit" not in roles:
-        _require_units(header, sample, values)
+    needs_units = bool(stated or plot) and "unit" not in roles
+    values = value_columns(header, sample, positions, options, is_plot=bool(plot), needs_units=needs_units)
 
-    if name is None and options.name and ("benchmark" in roles or any(map(sample.is_text, free))):
-        _position(header, options.name, "--name")
-    if "benchmark" not in roles and not is_plot and not options.names_columns and any(map(sample.is_text, free)):
-        raise header.question("no title says which column names the benchmark", _REMEDY)
+    has_text = any(map(sample.is_text, free))
+    if name is None and options.name and not _is_the_name_itself(header, roles, options, has_text=has_text):
+        _position(header, sample, options.name, "--name")
+    if "benchmark" not in roles and not plot and not options.names_columns and has_text:
+        remedy = "Name it with --name, or leave it to the file's name and give only --axes A,B"
+        raise header.question("no title says which column names the benchmark", remedy)
 
     key = [at for role, at in roles.items() if role in _KEY_ROLES]
-    if options.axes is None and is_plot:
-        axes, added = [at for at in free if at < positions[0]], [at for at in free if at > positions[0]]
-        axes += unstated_axes(header, sample, [*key, *axes], added, positions[0], options)
-    elif options.axes is None and "params" not in roles:
-        axes = unstated_axes(header, sample, key, free, positions[0], options)
-    parameters = {header.names[at] or header.titles[at]: at for at in axes}
-    if options.names_columns:
+    is_listed, infers = "params" in roles, options.axes is None and not known
+    if infers and (plot or not is_listed):
+        axes = unstated_axes(header, sample, key, free, positions[0], options, is_plot=bool(plot))
+    ignored = [at for at in (*free, *map(roles.get, TELLING_ROLES)) if at is not None and at not in axes]
+    merged = [] if is_listed else merged_columns(header, sample, [*key, *axes], ignored, positions[0])
+    if merged and infers:
+        doubt = f"rows that differ in {header.listed(merged)} may be different cases, or repeats of one"
+        raise header.question(doubt, AXES_REMEDY)
+
+    if options.names_columns or known:
         roles = {
             role: at for role, at in roles.items() if role in _KEY_ROLES or header.names.count(header.names[at]) == 1
         }
-    for at in {*roles.values(), *axes, *([] if stated or is_plot else positions)} - set(named):
-        if header.names.count(header.names[at]) > 1:
+    for at in () if known else {*roles.values(), *axes, *([] if stated or plot else positions)} - set(named):
+        if header.names.count(header.names[at]) > 1 and (at not in axes or header.titles.count(header.titles[at]) > 1):
             raise BadInputError(
                 f"line {header.line}: two columns are called {header.titles[at]!r:.60}. Rename or delete one"
             )
-    if len(parameters) < len(axes):
+    parameters = {header.parameter_name(at): at for at in axes}
+    if len(parameters) < len(axes) or known:
         parameters = {header.titles[at]: at for at in axes}
     if "provider" in parameters and values[0].provider:
         raise header.question("the axis `provider` would hide the implementations' names", AXES_REMEDY)
     benchmark = None if "benchmark" in roles else options.name or options.twin or file_name
-    return Columns(roles, parameters, values, benchmark)
+    merged = [at for at in merged if sample.is_round(at)]
+    return Columns(roles, parameters, values, benchmark, known.statuses if known else {}, merged)
 
 
-def _position(header: Header, title: str, option: str) -> int:
-    if (position := header.position(title)) is None:
+def _roles(header: Header, named: Sequence[int], known: KnownColumns | None) -> dict[str, int]:
+    roles = roles_of(["" if at in named else one for at, one in enumerate(header.names)])
+    if roles.keys() >= {"params", "run_id"}:
+        # Only in an export, so that a column added to the store never changes how someone else's sheet is read.
+        later = set(writing.COLUMNS) - NAMES.keys()
+        roles |= {title: at for at, title in enumerate(header.titles) if title in later and at not in named}
+    overruled = {**roles, **(known.roles if known else {})}
+    return {role: at for role, at in overruled.items() if at is not None and at not in named}
+
+
+def _is_the_name_itself(header: Header, roles: Mapping[str, int], options: SheetOptions, *, has_text: bool) -> bool:
+    """And no mistyped title, which would merge the benchmarks that the column names."""
+    titles = [title.casefold() for title in header.titles]
+    is_near = difflib.get_close_matches((options.name or "").casefold(), titles, cutoff=0.7)
+    return "benchmark" not in roles and not (has_text and (options.axes is None or is_near))
+
+
+def _position(header: Header, sample: Sample, title: str, option: str) -> int:
+    """Columns that have the same title and the same cells are one."""
+    copies = [at for at, own in enumerate(header.titles) if own == title]
+    position = copies[0] if len({tuple(sample.cells(at)) for at in copies}) == 1 else header.position(title)
+    if position is None:
         raise header.question(f"{option}: {title!r:.60} is not the title of exactly one column", "Name one of them")
     return position
-
-
-def _plotted(header: Header, sample: Sample, free: list[int], options: SheetOptions) -> list[int]:
-    """The implementations' columns of a sheet as `perf_report` writes it. Its older versions leave out the label."""
-    labels = {at: match[2] for at in free if (match := _LABELLED.fullmatch(header.titles[at]))}
-    if labels and not (options.axes and options.unit and free[-1] not in labels):
-        # An axis may have a unit in brackets too.
-        last = max(labels, key=lambda at: (bool(_unit_of(header.titles[at])), at))
-        found = [at for at in labels if labels[at] == labels[last]]
-    else:
-        found = free if options.axes and options.unit else []
-    is_titled = any(header.names[at] in NAMES["value"] for at in found)
-    return [] if is_titled or any(map(sample.is_text, found)) else found
-
-
-def _sole_value(header: Header) -> int:
-    """The only column of times, or where there is none, the only column of rates."""
-    titled = [_unit_of(title) or "" for title in header.titles]
-    times = [at for at, unit in enumerate(titled) if units.time_power(unit) is not None]
-    found = times or [at for at, unit in enumerate(titled) if units.is_rate(unit)]
-    if len(found) != 1:
-        raise header.question("no title says which column holds the value", _REMEDY)
-    return found[0]
-
-
-def _value(header: Header, position: int, options: SheetOptions, *, has_peers: bool) -> ValueColumn:
-    title = header.titles[position]
-    name, written = name_and_unit(title)
-    known, labelled = _unit_of(title), _LABELLED.fullmatch(title)
-    # `--unit` may be meant for another sheet of the same command, so it yields to a title that leaves no doubt.
-    unit = known or options.unit or (None if has_peers else written)
-    provider = labelled[1] if labelled and (known or not labelled[2]) else name if known == written and known else title
-    is_time = bool(_TIME_NAMES.search(name)) and not (options.unit or options.values)
-    return ValueColumn(position, unit, is_time, provider if has_peers else None)
-
-
-def _unit_of(title: str) -> str | None:
-    """Where it is one of time, or a rate."""
-    labelled = _LABELLED.fullmatch(title)
-    inner = name_and_unit(labelled[2])[1] if labelled else None
-    candidates = (inner, labelled and labelled[2], name_and_unit(title)[1], title)
-    return next((one for one in candidates if one and (units.time_power(one) is not None or units.is_rate(one))), None)
-
-
-def _require_units(header: Header, sample: Sample, values: list[ValueColumn]) -> None:
-    """Without one, nothing says whether more is better."""
-    for value in values:
-        if not value.unit and not sample.has_units(value.position):
-            raise header.question(f"{header.titles[value.position]!r:.60} has no unit", "Give it with --unit")
-    if len({value.provider for value in values}) < len(values):
-        raise header.question("two value columns differ only in their units", "Name one of them with --value")
-    if len({units.stored_unit(value.unit) for value in values if value.unit}) > 1:
-        raise header.question("the value columns have different units", "Import each unit under a name of its own")

@@ -4,7 +4,7 @@ import csv
 import itertools
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from perf_history.model import units
 from perf_history.model.metrics import BANDWIDTH, METRIC_COLUMNS
 
 MAX_COLUMNS = 1000
+COLUMNS_REMEDY = "Name them with --name, --value and --axes, and give the unit with --unit"
 _DELIMITERS = ",;\t|"
 _LINES_SEARCHED = 50
 # A stored column's other names, best first.
@@ -57,6 +58,11 @@ class Header:
         """The likely decimal marks. Spreadsheets separate with semicolons where the comma is one."""
         return ".," if self.delimiter == ";" else "."
 
+    def parameter_name(self, position: int) -> str:
+        """A title that is only a unit, such as `NS`, names no time here."""
+        title = self.titles[position]
+        return title.casefold() if units.time_power(title) is not None else self.names[position] or title
+
     def position(self, title: str) -> int | None:
         """Of the column that a user means: by its title, or else in any letter case and without its unit."""
         for spellings, wanted in (
@@ -78,13 +84,16 @@ class Header:
             raise BadInputError(f"it has more than the header's {width} cells. Quote any that holds {self.delimiter!r}")
         return row
 
+    def listed(self, positions: Iterable[int]) -> str:
+        return ", ".join(f"{self.titles[at]!r:.60}" for at in positions)[:2000]
+
     def question(self, doubt: str, remedy: str) -> BadInputError:
         listed = ", ".join(f"{title:.60}" for title in self.titles if title)
         return BadInputError(f"{doubt}. The columns in line {self.line} are: {listed:.2000}. {remedy}")
 
 
 def find_header(source: Source, is_known: Callable[[Header], bool]) -> Header:
-    """The first line that `is_known`, or else the first row of titles that has a row of as many cells below it."""
+    """The first line that `is_known`, or else the longest row of titles that has about as many cells below it."""
     lines = list(itertools.islice(source.lines(), _LINES_SEARCHED))
     candidates = []
     for number, line in enumerate(lines, start=1):
@@ -98,7 +107,7 @@ def find_header(source: Source, is_known: Callable[[Header], bool]) -> Header:
                 candidates.append(header)
     for header in sorted(candidates, key=lambda one: (-len(one.titles), one.line)):
         if any(
-            isinstance(row, list) and len(row) >= len(header.titles)
+            isinstance(row, list) and 2 * len(row) > len(header.titles)
             for _, row in itertools.islice(rows(source, header), 1)
         ):
             return header

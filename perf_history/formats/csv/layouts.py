@@ -1,8 +1,7 @@
-"""The sheets of tools whose columns are known."""
+"""The sheets of tools that need a reader of their own."""
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -15,12 +14,9 @@ from perf_history.formats.dates import date_if_readable
 from perf_history.formats.numbers import NumberStyle
 from perf_history.formats.records import Record
 from perf_history.formats.source import BadInputError, ReadLog, Source, parse_json
-from perf_history.model.sheet import SheetOptions
 
 _GOOGLE = {"name", "iterations", "real_time", "cpu_time", "time_unit"}
 _LIGER = {"kernel_name", "kernel_provider", "metric_name", "metric_unit", "x_name", "x_value", "y_value_50"}
-# A profiler's summary has a row for each kernel, and all its other columns are measured: rocprof's, then nsys's.
-_SUMMARIES = {"average": {"name", "calls", "percentage"}, "med": {"name", "instances", "total_time"}}
 
 
 def own_reader(header: Header) -> Callable[[Source, Header, ReadLog], pa.Table] | None:
@@ -29,13 +25,6 @@ def own_reader(header: Header) -> Callable[[Source, Header, ReadLog], pa.Table] 
         return _read_liger
     # With a commit or a machine added, it is a sheet of the user's own.
     return _read_google if names >= _GOOGLE and not roles_of(header.names).keys() & {"commit", "machine"} else None
-
-
-def with_known_columns(header: Header, options: SheetOptions) -> SheetOptions:
-    for value, others in _SUMMARIES.items():
-        if set(header.names) >= {value, *others} and not options.names_columns:
-            return replace(options, values=(value,), axes=())
-    return options
 
 
 def _cells(header: Header, row: Row) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -13,8 +13,10 @@ from perf_history.formats import records
 from perf_history.formats.csv import layouts
 from perf_history.formats.csv.axes import Sample
 from perf_history.formats.csv.cells import is_blank, literal, parameter, unguarded
-from perf_history.formats.csv.columns import Columns, ValueColumn, has_what_is_needed, settle
+from perf_history.formats.csv.columns import Columns, has_what_is_needed, settle
 from perf_history.formats.csv.header import Header, Row, find_header, rows
+from perf_history.formats.csv.known_columns import is_of_a_known_tool, known_columns
+from perf_history.formats.csv.values import ValueColumn
 from perf_history.formats.dates import day_comes_first, parse_date
 from perf_history.formats.numbers import NumberStyle, finite_float, whole_number
 from perf_history.formats.records import Record
@@ -31,7 +33,11 @@ _SPECIAL_TEXTS = ("benchmark", "params", "unit", "status", "reason", "origin", *
 _TEXTS = [name for name in TEXT_COLUMNS if name not in _SPECIAL_TEXTS]
 # These seldom change from one row to the next.
 _CONTEXT = (*_TEXTS, *_DATES, *_JSON_OBJECTS)
-_STATUS_WORDS = {"pass": "ok", "passed": "ok", "success": "ok", "fail": "failed", "error": "failed", "skip": "skipped"}
+_STATUS_WORDS = {
+    **dict.fromkeys(("pass", "passed", "success", "completed", "done"), "ok"),
+    **dict.fromkeys(("fail", "error", "timeout", "oom"), "failed"),
+    "skip": "skipped",
+}
 # The rows that settle how a sheet writes its numbers and dates.
 _ROWS_SAMPLED = 20_000
 _READINGS_KEPT = 20_000
@@ -45,16 +51,16 @@ def read(source: Source, log: ReadLog) -> pa.Table:
     options = source.sheet
 
     def is_known(header: Header) -> bool:
-        return bool(layouts.own_reader(header)) or has_what_is_needed(header, options)
+        return bool(layouts.own_reader(header)) or is_of_a_known_tool(header) or has_what_is_needed(header, options)
 
     header = find_header(source, is_known)
     if (own_reader := layouts.own_reader(header)) and not options.names_columns:
         return own_reader(source, header, log)
     first_rows = itertools.islice(rows(source, header), _ROWS_SAMPLED)
     sample = Sample(header, [row for _, row in first_rows if isinstance(row, list)])
-    columns = settle(header, sample, layouts.with_known_columns(header, options), source.stem)
+    columns = settle(header, sample, options, source.stem, known_columns(header, sample))
+    log.notes += (f"{source.path}: {note}." for note in _notes(header, columns))
     if columns.parameters:
-        log.notes.append(f"{source.path}: read as parameters: {', '.join(columns.parameters)}.")
         log.inferred_axes = [] if options.names_columns else list(columns.parameters)
         log.doubtful_axes = [
             name
@@ -62,10 +68,20 @@ def read(source: Source, log: ReadLog) -> pa.Table:
             if (at := columns.parameters[name]) > columns.values[0].position or sample.has_fractions(at)
             if not sample.is_text(at)
         ]
-    if ignored := [title for at, title in enumerate(header.titles) if title and at not in columns.used]:
-        log.notes.append(f"{source.path}: columns not read: {', '.join(ignored)}.")
     cells = ((place, (row, value)) for place, row in rows(source, header) for value in columns.values)
     return records.table_of(source.path, cells, _Sheet(header, columns, sample).record, log)
+
+
+def _notes(header: Header, columns: Columns) -> Iterator[str]:
+    if columns.parameters:
+        yield f"read as parameters: {', '.join(columns.parameters)}"
+    if ignored := [title for at, title in enumerate(header.titles) if title and at not in columns.used]:
+        yield f"columns not read: {', '.join(ignored)}"
+    if columns.merged:
+        yield f"rows that differ in {header.listed(columns.merged)} count as repeats of one case"
+    for unit in {value.unit for value in columns.values if value.unit}:
+        if units.stored_unit(unit) != units.SECONDS and not units.is_rate(unit):
+            yield f"less {unit!r:.40} counts as better, unless the setting `higher_is_better` names the benchmark"
 
 
 class _Sheet:
@@ -90,7 +106,7 @@ class _Sheet:
         row, column = self._header.checked(cell[0], self._last_position), cell[1]
         cells = self._cells(row, self._own_roles)
         text, status = unguarded(row[column.position]).strip(), cells.get("status", "").lower()
-        status = _STATUS_WORDS.get(status, status)
+        status = self._columns.statuses.get(status, _STATUS_WORDS.get(status, status))
         if is_blank(text) and not status:
             return None
         number, unit = self._quantity(text, column, cells)

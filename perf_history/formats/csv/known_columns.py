@@ -1,0 +1,79 @@
+"""Tools whose sheets are read like any other, once it is known what their columns hold."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from perf_history.formats.csv.axes import Sample, names_a_run
+from perf_history.formats.csv.header import Header, name_and_unit
+
+
+@dataclass(frozen=True)
+class KnownColumns:
+    """By their positions. The user's options overrule them."""
+
+    value: int
+    axes: Sequence[int] = ()
+    unit: str | None = None
+    roles: Mapping[str, int | None] = field(default_factory=dict)  # None where the title would mislead
+    statuses: Mapping[str, str] = field(default_factory=dict)
+
+
+def known_columns(header: Header, sample: Sample) -> KnownColumns | None:
+    names = set(header.names)
+    if known := next((find(header, sample) for marks, find in _TOOLS if names >= marks), None):
+        # People add such columns to keep several runs in one sheet.
+        axes = [at for at in known.axes if not names_a_run(header, at) and header.names[at] != "machine"]
+        return replace(known, axes=axes)
+    return None
+
+
+def is_of_a_known_tool(header: Header) -> bool:
+    return any(set(header.names) >= marks for marks, _ in _TOOLS)
+
+
+def _summary(value: str) -> Callable[[Header, Sample], KnownColumns]:
+    """A profiler's has a row for each kernel, and all its other columns are measured."""
+    return lambda header, _: KnownColumns(header.names.index(value))
+
+
+def _nvbench(header: Header, sample: Sample) -> KnownColumns:
+    """The first benchmark's axes stand before `Skipped`. Those of the others follow its summaries, among their own."""
+    at = header.names.index
+    value = at("gpu_time" if "gpu_time" in header.names else "cpu_time")
+    timed = next((row for row, cell in enumerate(sample.cells(at("cpu_time"))) if cell), 0)
+    later = [
+        one
+        for one in range(at("skipped") + 1, len(header.titles))
+        if not any(sample.cells(one)[timed : timed + 1]) and sample.is_round(one)
+        if header.titles[one] not in ("Samples", "Batch", "Noise")
+    ]
+    # A unit marks a summary, or the second spelling of a power of two.
+    axes = [one for one in range(at("device_name") + 1, at("skipped")) if not header.titles[one].endswith("(pow2)")]
+    axes += [one for one in later if not name_and_unit(header.titles[one])[1]]
+    roles = {"benchmark": at("benchmark"), "machine": at("device_name"), "status": at("skipped"), "samples": None}
+    return KnownColumns(value, axes, roles=roles, statuses={"yes": "skipped", "no": ""})
+
+
+def _cutlass(header: Header, _: Sample) -> KnownColumns:
+    """Its `GB/s` are GiB/s. The bytes give the bandwidth."""
+    at = header.names.index
+    roles = {"benchmark": at("operation"), "status": at("disposition"), "bytes_moved": at("bytes")}
+    statuses = {"incorrect": "wrong", "not_verified": "", "not_run": ""}
+    statuses |= {"not_supported": "skipped", "invalid_problem": "skipped"}
+    axes = [at("provider"), *range(at("status") + 1, at("bytes"))]
+    return KnownColumns(at("runtime"), axes, "ms", {**roles, "bandwidth_gbs": None}, statuses)
+
+
+def _flashinfer(header: Header, _: Sample) -> KnownColumns:
+    at = header.names.index
+    axes = [one for one in range(at("tb_per_sec") + 1, len(header.names)) if "repro_command" not in header.names[one]]
+    return KnownColumns(at("median_time"), axes, "ms", {"benchmark": at("routine")})
+
+
+_TOOLS = [
+    ({"name", "calls", "percentage", "average"}, _summary("average")),  # rocprof
+    ({"name", "instances", "total_time", "med"}, _summary("med")),  # nsys
+    ({"benchmark", "device", "device_name", "skipped", "cpu_time"}, _nvbench),
+    ({"provider", "operation_kind", "operation", "disposition", "status", "bytes", "runtime"}, _cutlass),
+    ({"routine", "median_time", "std_time", "tb_per_sec"}, _flashinfer),
+]
