@@ -4,7 +4,6 @@ It does nothing else: a child forked after a threaded torch operation, or after 
 """
 
 import contextlib
-import gc
 import os
 import signal
 import sys
@@ -21,6 +20,7 @@ from perf_history.measure.processes.messages import Task
 from perf_history.measure.processes.tasks import TaskRunner
 from perf_history.measure.processes.transport import receive_connection
 from perf_history.measure.suites.pytest_.messages import PytestSuite
+from perf_history.system.garbage import lasting_objects
 
 _PROBE_TIMEOUT_S = 5
 
@@ -39,10 +39,9 @@ def open_runner(code: CodeTree, suite: Path | PytestSuite) -> _Runner:
 
 def serve(commands: "Connection") -> None:
     code, suite, import_once = commands.recv()
-    runner = open_runner(code, suite) if import_once else None
+    with lasting_objects():
+        runner = open_runner(code, suite) if import_once else None
     commands.send(_can_fork())
-    # Otherwise each child's first collection would touch, and so copy, every imported object.
-    gc.freeze()
     children: set[int] = set()
     try:
         while True:
