@@ -17,7 +17,7 @@ from perf_history.model.measurement import Measurement
 if TYPE_CHECKING:
     import torch
 
-# A card left alone for longer than _IDLE_S may have lowered its clocks, and is kept busy for _WARMUP_S first.
+# A card left alone for longer than _IDLE_S may have lowered its clocks, and is kept busy for up to _WARMUP_S first.
 _IDLE_S = 0.5
 _WARMUP_S = 0.1
 # Few enough that the launch queue never fills and blocks the host. A long call gets fewer, for it has to be waited for.
@@ -49,6 +49,12 @@ class Card(Device):
             self.flush_l2()
             self._read_buffer()
             self.synchronize()
+            if self.has_top_clocks():
+                self._busy_since = -math.inf
+
+    def has_top_clocks(self) -> bool:
+        """False where the card does not tell."""
+        return False
 
     def time_each(self, calls: Sequence[Call], samples: int) -> list[Measurement]:
         unheld: set[int] = set()

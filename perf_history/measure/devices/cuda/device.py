@@ -98,6 +98,9 @@ class CudaDevice(Card):
     def physical_peak_gbs(self) -> float | None:
         return nvml.peak_bandwidth_gbs(self._handle)
 
+    def has_top_clocks(self) -> bool:
+        return nvml.has_top_clocks(self._handle)
+
     def load_driver(self) -> None:
         self._runtime.init()
 

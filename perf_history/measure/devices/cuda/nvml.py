@@ -62,6 +62,16 @@ def peak_bandwidth_gbs(card: Any) -> float | None:
         return None
 
 
+def has_top_clocks(card: Any) -> bool:
+    try:
+        return all(
+            pynvml.nvmlDeviceGetClockInfo(card, clock) >= pynvml.nvmlDeviceGetMaxClockInfo(card, clock)
+            for clock in (pynvml.NVML_CLOCK_SM, pynvml.NVML_CLOCK_MEM)
+        )
+    except pynvml.NVMLError:
+        return False
+
+
 def other_use(card: Any) -> str | None:
     """By utilisation, not by processes: a container sees others' under foreign ids or not at all, and many are idle."""
     deadline = time.monotonic() + _FADING_S
