@@ -52,8 +52,7 @@ class Session:
         self.ceilings: dict[str, float | None] = {}
         # The digests of outputs that the same suite's oracle has passed in another session.
         self.right_digests: Mapping[CaseId, str] = {}
-        # The generated code of each kernel case that `prepare` could run: `kernel_hash` and `generated`.
-        self.prepared: dict[CaseId, Measurement] = {}
+        self._untuned: set[CaseId] = set()  # those whose generated code `prepare` has seen, with no autotuner
         self._checked: dict[CaseId, Measurement] = {}  # what `prepare` found, until the first round takes it
         self._unheld: set[CaseId] = set()
         self._is_card = isinstance(device, Card)
@@ -97,8 +96,8 @@ class Session:
                     self._add(task.case, outcome)
                 elif task.case and outcome.check:
                     self._checked[task.case.id] = outcome
-                if task.case and outcome.status == "ok":
-                    self.prepared[task.case.id] = outcome
+                if task.case and outcome.status == "ok" and not outcome.is_autotuned:
+                    self._untuned.add(task.case.id)
                 tick()
             if self._is_card:
                 self._pool.start_spare()
@@ -238,9 +237,7 @@ class Session:
     def _captures(self, case: CaseId) -> bool:
         """Once, unless an autotuner may choose anew in each process."""
         known = self.measurements[case]
-        if known.parts:
-            return known.is_autotuned
-        return case not in self.prepared or self.prepared[case].is_autotuned
+        return known.is_autotuned if known.parts else case not in self._untuned
 
     def _open_cases(self, cases: Iterable[CaseId]) -> list[CatalogCase]:
         return [self.catalog.cases[case] for case in cases if self.measurements[case].status == "ok"]
