@@ -16,7 +16,7 @@ from perf_history.model.causes import Cause, Difference, cause_of, differences, 
 from perf_history.model.limits import LimitRules, Limits
 from perf_history.model.measurement import BROKEN, Measurement
 from perf_history.model.metrics import METRICS, Metric
-from perf_history.model.units import format_change
+from perf_history.model.units import SECONDS, format_change, format_value
 from perf_history.model.why.explanation import Explanation, explain
 
 Verdict = Literal[
@@ -140,12 +140,12 @@ def verdict_with_ratio(
     found = differences(base, head, passing_hosts)
     explanation = explain(base, head, verdict, found)
     cause, reasons = _cause_and_reasons(found, explanation.sentence, base, head, verdict, rises)
+    limits = _limits(case, base, head, rules)
     if change.finding == "undecided":
         reasons.insert(0, f"{change.rounds} rounds do not settle it")
-    if (
-        change.finding in ("slower", "faster")
-        and _limits(case, base, head, rules).movement(*_values(base, head)) != verdict
-    ):
+    elif change.finding == "same":
+        reasons.insert(0, _why_same(change, limits))
+    elif limits.movement(*_values(base, head)) != verdict:
         reasons.insert(0, "round by round it moved more than the two values show")
     if pool := change.pool:
         figures = f"{format_change(pool.ratio)} ({format_change(pool.low)} to {format_change(pool.high)})"
@@ -268,6 +268,14 @@ def _rises(base: Measurement, head: Measurement, changes: Mapping[str, Judgement
     return tuple(rises)
 
 
+def _why_same(change: Judgement, limits: Limits) -> str:
+    """A very short time may move by more than the threshold."""
+    ratios = filter(None, (change.ratio, change.low, change.high))
+    if limits.min_delta and any(replace(limits, min_delta=0).movement(1, ratio) != "same" for ratio in ratios):
+        return f"within {format_value(limits.min_delta, SECONDS)}, the smallest change that counts"
+    return "within the threshold"
+
+
 def _cause_and_reasons(
     found: Sequence[Difference],
     sentence: str | None,
@@ -277,7 +285,7 @@ def _cause_and_reasons(
     rises: Sequence[Rise],
 ) -> tuple[Cause | None, list[str]]:
     has_moved = verdict in ("slower", "faster")
-    reasons = ["within the threshold"] if verdict == "same" else []
+    reasons = []
     if found or sentence:
         reasons.append(explained(found, sentence))
     elif has_moved and base.kernel_hash and base.kernel_hash == head.kernel_hash:

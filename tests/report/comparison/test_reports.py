@@ -66,6 +66,15 @@ def test_each_verdict_says_why(head, verdict, cause, reason):
     assert reason in wording.reason(result)
 
 
+@pytest.mark.parametrize(
+    ("ratio", "reason"), [(1.04, "within the threshold"), (1.08, "within 1 us, the smallest change that counts")]
+)
+def test_same_names_the_limit_that_the_change_is_within(ratio, reason):
+    case, rules = CaseId("op", encode_params({})), LimitRules(min_delta_us=1)
+    (result,) = judge_sides({case: side()}, {case: side(1e-5 * ratio)}, [case], rules, (), absence_is_removal=True)
+    assert (result.verdict, result.reason) == ("same", reason)
+
+
 @pytest.mark.parametrize(("is_worse", "verdict"), [(True, "slower"), (False, "undecided")])
 def test_an_unsettled_second_opinion_upholds_a_slowdown_only_if_it_is_worse_too(is_worse, verdict):
     first = judged(ratio=1.2)
