@@ -13,8 +13,9 @@ pytest_plugins = ["tests.framework.plugins"]
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
-# OpenBLAS's idle threads spin for a while in every command that a test starts.
+# The idle threads of OpenBLAS and OpenMP spin for a while in every command that a test starts.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 # torch, TileLang and JAX are a million objects that live to the end. Python would look them over again and again.
 gc.set_threshold(50_000)

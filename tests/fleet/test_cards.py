@@ -3,9 +3,6 @@
 import importlib.util
 import itertools
 import logging
-import os
-import subprocess
-import sys
 import threading
 import time
 from types import SimpleNamespace
@@ -158,15 +155,9 @@ def test_two_runs_share_the_given_cards_with_one_job_on_each(repository, cards, 
         f"            while len(os.listdir({str(busy)!r})) < 3: time.sleep(0.05)"
     )
     commits = doubles.numbered_commits(repository, log, 9, seconds=0.1, before=meet)
-    runs = [
-        subprocess.Popen(
-            [sys.executable, "-m", "perf_history", "run", "--rounds", "1", *share],
-            cwd=repository.root,
-            env={**os.environ, **cards.env("1,2,3")},
-        )
-        for share in (commits[:6], commits[6:])
-    ]
-    assert [run.wait() for run in runs] == [0, 0]
+    repository.at_once(
+        *(["run", "--rounds", "1", *share] for share in (commits[:6], commits[6:])), env=cards.env("1,2,3")
+    )
 
     assert doubles.stored_numbers(repository, commits) == list(range(9))
     rows, calls = toy.stored(repository), doubles.calls(log)

@@ -36,10 +36,7 @@ class Scenario:
     env: dict[str, str]
 
     def run(self, **how):
-        # The command is forked, so it takes its path from us and not from PYTHONPATH.
-        with pytest.MonkeyPatch.context() as patch:
-            patch.syspath_prepend(doubles.DOUBLE)
-            return killing.run("run", "--rounds", "1", cwd=self.root, env=self.env, **how)
+        return killing.run("run", "--rounds", "1", cwd=self.root, env=self.env, **how)
 
     def copied_to(self, folder):
         root = shutil.copytree(self.root, folder / "project")
@@ -144,7 +141,7 @@ def test_a_full_disk_is_named_and_is_not_stored_as_the_commits_failure(original,
     scenario = original.copied_to(tmp_path)
     shutil.move(scenario.output, tmp_path / "before")
     with small_disk(scenario.output) as disk:
-        if not disk.entry:
+        if not disk.holder:
             pytest.skip("needs a mount namespace")
         scenario.output = shutil.copytree(tmp_path / "before", disk.view, dirs_exist_ok=True)
 

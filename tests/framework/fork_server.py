@@ -1,4 +1,4 @@
-"""Does the imports once, and then forks a process that acts as `python -m MODULE` for each request.
+"""Does the imports once, and then forks a process that acts as a new `python` for each request.
 
 Run by path. `warm.py` starts it and makes the requests.
 """
@@ -8,6 +8,7 @@ import fcntl
 import gc
 import json
 import os
+import pkgutil
 import runpy
 import signal
 import socket
@@ -16,47 +17,53 @@ import tempfile
 import time
 import traceback
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
-_IDLE_S = 60
+_IDLE_S = 600
 
 
 def serve(listener):
     """Returns in each child, with its connection. Ends when it has been idle for long, or its socket is removed."""
     address, last_use = Path(listener.getsockname()), time.monotonic()
     listener.settimeout(1)
-    is_listed = True
-    while True:
+    is_listed, waiting = True, {}
+
+    def report_ends(*_):
         with suppress(ChildProcessError):
-            while os.waitpid(-1, os.WNOHANG)[0]:
-                pass
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                with suppress(KeyError, OSError), waiting.pop(ended[0]) as asker:
+                    asker.sendall(b"%d\n" % os.waitstatus_to_exitcode(ended[1]))
+
+    signal.signal(signal.SIGCHLD, report_ends)
+    while True:
         try:
             connection, _ = listener.accept()
         except TimeoutError:
-            if not is_listed or not address.exists():
+            if not waiting and not (is_listed and address.exists()):
                 os._exit(0)
-            if time.monotonic() - last_use > _IDLE_S:
+            if not waiting and time.monotonic() - last_use > _IDLE_S:
                 # Whoever has connected by now is still served.
                 address.unlink()
                 is_listed = False
             continue
-        if os.fork() == 0:
-            listener.close()
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+        if (child := os.fork()) == 0:
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        else:
+            waiting[child], last_use = connection, time.monotonic()
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
+        if child == 0:
+            for inherited in (listener, *waiting.values()):
+                inherited.close()
             return connection
-        connection.close()
-        last_use = time.monotonic()
 
 
 def start(connection):
-    """Returns in the requested process. Its parent stays behind, to report how it ends."""
+    """Takes on the requested streams, folder and variables. Returns the interpreter's arguments."""
     _, descriptors, _, _ = socket.recv_fds(connection, 1, 16)
     with connection, connection.makefile("rw") as channel:
         request = json.loads(channel.readline())
-        if child := os.fork():
-            for descriptor in descriptors:
-                os.close(descriptor)
-            print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), file=channel, flush=True)
-            os._exit(0)
         if request["new_session"]:
             os.setsid()
         print(os.getpid(), file=channel, flush=True)
@@ -71,15 +78,31 @@ def start(connection):
         new = os.fdopen(number, old.mode, 1, old.encoding, old.errors, closefd=False)
         setattr(sys, name, new)
         setattr(sys, f"__{name}__", new)
-    sys.path[:0] = request["path"]
-    sys.argv = request["argv"]
+    return request["words"]
 
 
-def run(module):
-    """Like the interpreter, but without taking the modules apart at the end."""
-    code = 0
+def run(words, own_entries):
+    """Like the interpreter, but without taking the modules apart at the end. `own_entries` are from our PYTHONPATH."""
+    sys.orig_argv = [sys.executable, *words]
+    is_safe = words[0] == "-P"
+    first, *rest = words[is_safe:]
+    entries, here = search_path(), [] if is_safe else [str(Path.cwd() if first[0] == "-" else Path(first).parent)]
+    added = pkgutil.iter_modules(entry for entry in [*here, *entries] if entry not in own_entries)
+    # A new interpreter would not have imported what we did.
+    if any(one.name in sys.modules and not _is_imported(one) for one in added):
+        os.execv(sys.executable, sys.orig_argv)
+    sys.path[:] = dict.fromkeys([*entries, *(entry for entry in sys.path if entry not in own_entries)])
+    sys.argv, code = [first, *rest], 0
     try:
-        runpy.run_module(module, run_name="__main__", alter_sys=True)
+        if any(Path(entry, "sitecustomize.py").exists() for entry in entries):
+            import_module("sitecustomize")
+        sys.path[:0] = here
+        if first == "-c":
+            exec(sys.argv.pop(1), {"__name__": "__main__"})
+        elif first == "-m":
+            runpy.run_module(sys.argv.pop(1), run_name="__main__", alter_sys=True)
+        else:
+            runpy.run_path(first, run_name="__main__")
     except SystemExit as end:
         code = int(end.code or 0)
     except BaseException:
@@ -89,6 +112,15 @@ def run(module):
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(code)
+
+
+def search_path():
+    return [str(Path(entry).absolute()) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+
+
+def _is_imported(found):
+    """Whether the package of this name that we have is the one that was found."""
+    return list(getattr(sys.modules[found.name], "__path__", ())) == [f"{found.module_finder.path}/{found.name}"]
 
 
 def _renumber(descriptors, numbers):
@@ -104,8 +136,10 @@ if __name__ == "__main__":
     # The shell that started this process has made it ignore Ctrl-C.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGQUIT, signal.SIG_DFL)
-    runpy.run_path(str(Path(__file__).with_name("warm.py")))["prepare"](sys.argv[2])
+    # As in the tests' own process. What is imported lives to the end, and most forks end before they have much garbage.
+    gc.set_threshold(50_000)
+    runpy.run_path(str(Path(__file__).with_name("warm.py")))["prepare"](sys.argv[2:])
     # Or each child's first collection would touch, and so copy, every imported object.
     gc.freeze()
-    start(serve(socket.socket(fileno=int(sys.argv[1]))))
-    run(sys.argv[0])
+    own_entries = search_path()
+    run(start(serve(socket.socket(fileno=int(sys.argv[1])))), own_entries)

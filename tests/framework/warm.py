@@ -4,6 +4,9 @@ Importing is most of what a short command costs. A fork is still a process of it
 environment and exit code. A test of how a process starts, is interrupted or dies uses `subprocess`, and then nothing
 below it is forked from here either. `--cold-starts` turns all this off.
 
+A fork gets its PYTHONPATH, and runs a `sitecustomize` there, after the imports. Only a folder that holds another copy
+of an installed module needs a fork server of its own.
+
 Run by path, it stands for `python -m perf_history` in a script. It has no assertions: PYTEST_DONT_REWRITE.
 """
 
@@ -20,31 +23,36 @@ import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
 FOLDER_VARIABLE = "PERF_HISTORY_TEST_SOCKETS"
+# Modules that a test's measuring servers may find imported, besides those that its project is seen to need.
+IMPORTS_VARIABLE = "PERF_HISTORY_TEST_IMPORTS"
+# Set for a command whose measuring servers must be its own children.
+ALONE_VARIABLE = "PERF_HISTORY_TEST_ALONE"
 COMMAND, SERVER = "perf_history", "perf_history.measure.processes.server"
+_PYTEST_RUNNER = "perf_history.measure.suites.pytest_.runner"
 # They run when imported, or bring in Ray or all of asv.
 _NOT_PRELOADED = re.compile(r"\.(__main__|ray_\w+|env|asv_launcher)$")
 # Read while Python starts or a library loads, so each setting of them gets a fork server of its own.
-_READ_EARLY = re.compile(r"(PYTHON|LANG|LC_|TZ|HOME|LD_|MALLOC_|GLIBC_|OMP_|OPENBLAS_|MKL_|ARROW_|TORCH|ASCEND).*")
+_READ_EARLY = re.compile(r"(PYTHON|LANG|LC_|TZ|LD_|MALLOC_|GLIBC_|OMP_|OPENBLAS_|MKL_|ARROW_|TORCH).*")
+_AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
 _INTERPRETER = """#!/bin/sh
-[ "$1 $2" = "-m perf_history" ] || exec {python} "$@"
-shift 2
-exec {python} -P {us} "$@"
+case "$1 $2 $3" in "-m perf_history "* | "-P -m perf_history") exec {python} -I -S {us} {python} "$@" ;; esac
+exec {python} "$@"
 """
 
 
 class Fork:
     """As much of a `Popen` as its callers need. `descriptors` maps each number in the child to one of ours."""
 
-    def __init__(self, argv, kind, descriptors, cwd, env, *, new_session=False, path=()):
-        self._connection, log = _connect(kind, env)
+    def __init__(self, words, imports, descriptors, cwd, env, *, new_session=False):
+        self._connection, log = _connect(imports, env)
         self._channel = self._connection.makefile("rw")
-        request = {"argv": argv, "descriptors": list(descriptors), "cwd": cwd, "env": env, "path": path}
+        request = {"words": list(map(str, words)), "descriptors": list(descriptors), "cwd": cwd, "env": env}
         try:
             socket.send_fds(self._connection, [b"."], list(descriptors.values()))
             print(json.dumps({**request, "new_session": new_session}, default=str), file=self._channel, flush=True)
@@ -64,20 +72,22 @@ class Fork:
         return self.returncode
 
 
-def can_fork(cwd, env):
-    """Not where a new interpreter would start differently from the last one with these variables."""
-    search_path = [Path(entry) for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]
-    is_plain = all(entry.is_absolute() and not (entry / "sitecustomize.py").exists() for entry in search_path)
-    return FOLDER_VARIABLE in env and is_plain and not Path(cwd, COMMAND).exists()
+def start(words, imports, streams, cwd, env, *, new_session=False):
+    """Like `subprocess.Popen` for Python with these arguments. `streams` are its input, output and errors."""
+    if FOLDER_VARIABLE in env:
+        descriptors = dict(enumerate(file.fileno() for file in streams))
+        return Fork(words, imports, descriptors, Path(cwd).resolve(), env, new_session=new_session)
+    files = dict(zip(("stdin", "stdout", "stderr"), streams, strict=True))
+    return subprocess.Popen([sys.executable, *words], cwd=cwd, env=env, start_new_session=new_session, **files)
 
 
-def run_command(arguments, cwd, env, timeout):
-    """Like `subprocess.run` for `python -m perf_history`, with no input and the output as text."""
+def run(words, imports, cwd, env, timeout=600):
+    """Like `subprocess.run`, with no input and the output as text."""
     with Path(os.devnull).open() as stdin, tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-        code = _command(arguments, [file.fileno() for file in (stdin, out, err)], cwd, env).wait(timeout)
+        code = start(words, imports, (stdin, out, err), cwd, env).wait(timeout)
         out.seek(0)
         err.seek(0)
-        return subprocess.CompletedProcess(arguments, code, out.read(), err.read())
+        return subprocess.CompletedProcess(words, code, out.read(), err.read())
 
 
 def interpreter():
@@ -85,23 +95,27 @@ def interpreter():
     return f"{os.environ[FOLDER_VARIABLE]}/python" if FOLDER_VARIABLE in os.environ else sys.executable
 
 
-def prepare(kind):
+def prepare(imports):
     """What a fork server does before its first fork."""
-    import perf_history
-
-    if kind == "command":
-        for module in pkgutil.walk_packages(perf_history.__path__, f"{COMMAND}."):
-            if not _NOT_PRELOADED.search(module.name):
-                import_module(module.name)
-        # typer imports much at its first use.
-        import_module("perf_history.cli.main").app(["--version"], standalone_mode=False)
-        sys.stdout.flush()
-        fork_measuring_servers()
-    else:
-        # Not imported, since it is to run as the main module.
-        runpy.run_module(SERVER)
-        for name in ("torch", "numpy.random") if kind == "torch" else ():
+    for name in imports:
+        if name == COMMAND:
+            _import_commands()
+            fork_measuring_servers()
+        elif name == SERVER:
+            # Not imported, since it is to run as the main module.
+            runpy.run_module(SERVER)
+        else:
             import_module(name)
+
+
+def _import_commands():
+    for module in pkgutil.walk_packages(import_module(COMMAND).__path__, f"{COMMAND}."):
+        if not _NOT_PRELOADED.search(module.name):
+            import_module(module.name)
+    # Both import more at their first use: Arrow to make a frame, and typer to read a value.
+    import_module("pyarrow.pandas_compat")
+    with suppress(import_module("typer").BadParameter):
+        import_module("perf_history.cli.main").app(["run", "--rounds", "none"], standalone_mode=False)
 
 
 def fork_measuring_servers():
@@ -116,50 +130,62 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    os.environ.pop(FOLDER_VARIABLE, None)
-    if not config.option.cold_starts:
-        # Not under pytest's own folder: a socket's path is limited to 107 bytes.
-        folder = tempfile.TemporaryDirectory(prefix="forks-", dir="/tmp", ignore_cleanup_errors=True)
-        config.add_cleanup(folder.cleanup)
-        os.environ[FOLDER_VARIABLE] = folder.name
-        Path(interpreter()).write_text(
-            _INTERPRETER.format(python=shlex.quote(sys.executable), us=shlex.quote(__file__))
-        )
-        Path(interpreter()).chmod(0o755)
+    # The workers of xdist share the servers of the process that started them.
+    if not hasattr(config, "workerinput"):
+        os.environ.pop(FOLDER_VARIABLE, None)
+        if not config.option.cold_starts:
+            _open_folder(config)
+    if FOLDER_VARIABLE in os.environ:
         fork_measuring_servers()
 
 
-def _command(arguments, streams, cwd, env):
-    cwd = Path(cwd).resolve()
-    return Fork([COMMAND, *arguments], "command", dict(enumerate(streams)), cwd, env, path=[cwd])
+def _open_folder(config):
+    # Not under pytest's own folder: a socket's path is limited to 107 bytes.
+    folder = tempfile.TemporaryDirectory(prefix="forks-", dir="/tmp", ignore_cleanup_errors=True)
+    config.add_cleanup(folder.cleanup)
+    os.environ[FOLDER_VARIABLE] = folder.name
+    installed = pkgutil.iter_modules(entry for entry in sys.path if Path(entry).resolve() != config.rootpath)
+    Path(folder.name, "installed").write_text(" ".join([COMMAND, *(module.name for module in installed)]))
+    Path(interpreter()).write_text(_INTERPRETER.format(python=shlex.quote(sys.executable), us=shlex.quote(__file__)))
+    Path(interpreter()).chmod(0o755)
 
 
 def _start_process(command, **options):
-    if SERVER not in command or command[0] != sys.executable or not can_fork(options["cwd"], env := options["env"]):
+    env = options["env"] if SERVER in command and command[0] == sys.executable else {}
+    if FOLDER_VARIABLE not in env or ALONE_VARIABLE in env:
         return subprocess.Popen(command, **options)
     with Path(os.devnull).open() as stdin:
         streams = [
             one if isinstance(one, int) else one.fileno() for one in (stdin, options["stdout"], options["stderr"])
         ]
         descriptors = {**dict(enumerate(streams)), **{number: number for number in options["pass_fds"]}}
-        argv, kind = command[command.index(SERVER) :], "torch" if _may_preload_torch(env) else "plain"
-        return Fork(argv, kind, descriptors, options["cwd"], env, new_session=options["start_new_session"])
+        imports, new_session = _server_imports(env), options["start_new_session"]
+        return Fork(command[1:], imports, descriptors, options["cwd"], env, new_session=new_session)
 
 
-def _may_preload_torch(env):
-    """With torch in it, a process is dearer to fork. With a backend such as torch_npu, it must not be forked."""
-    project = Path(env["ASV_CONF_DIR"])
-    if (project / "torch.py").exists():  # it hides the real one, unless that is loaded already
-        return False
+def _server_imports(env):
+    """Each makes a process dearer to fork. With a backend such as torch_npu, torch must not be forked."""
+    project, imports = Path(env["ASV_CONF_DIR"]), [SERVER]
+    if any(b'"pytest"' in path.read_bytes() for path in project.glob("*.conf.json")):
+        imports += [_PYTEST_RUNNER, "numpy.random"]
     sources = project.glob("*/*.py")
-    is_wanted = any(re.search(rb"^\s*import torch$", path.read_bytes(), re.MULTILINE) for path in sources)
-    return is_wanted and env.get("TORCH_DEVICE_BACKEND_AUTOLOAD") == "0"
+    uses_torch = any(re.search(rb"^\s*import torch$", path.read_bytes(), re.MULTILINE) for path in sources)
+    # A torch.py hides the real one, unless that is loaded already.
+    if uses_torch and env.get(_AUTOLOAD) == "0" and not (project / "torch.py").exists():
+        imports += ["torch", "numpy.random"]
+    return [*imports, *env.get(IMPORTS_VARIABLE, "").split()]
 
 
-def _connect(kind, env):
-    """To the fork server of this kind and these variables, which is started if there is none. Gives its log too."""
+def _connect(imports, env):
+    """To the fork server with these imports and variables, which is started if there is none. Gives its log too."""
+    folder = Path(env[FOLDER_VARIABLE])
+    own = {
+        "PYTHONPATH": _kept(env.get("PYTHONPATH", ""), lambda entry: _holds_any(entry, folder / "installed")),
+        "LD_LIBRARY_PATH": _kept(env.get("LD_LIBRARY_PATH", ""), os.path.isdir),
+    }
+    env = {name: value for name, value in {**env, **own, _AUTOLOAD: "0"}.items() if value and name != "TMPDIR"}
     lasting = sorted(item for item in env.items() if _READ_EARLY.fullmatch(item[0]))
-    address = Path(env[FOLDER_VARIABLE], hashlib.sha256(ascii((kind, lasting)).encode()).hexdigest()[:16])
+    address = folder / hashlib.sha256(ascii((imports, lasting)).encode()).hexdigest()[:16]
     connection = socket.socket(socket.AF_UNIX)
     with ExitStack() as stack:
         fcntl.flock(stack.enter_context(address.with_name("lock").open("w")), fcntl.LOCK_EX)
@@ -169,18 +195,27 @@ def _connect(kind, env):
             script = Path(__file__).with_name("fork_server.py")
             # Through a shell that leaves it behind, since it may outlive this process.
             subprocess.run(
-                ["/bin/sh", "-c", '"$@" &', "sh", sys.executable, "-P", script, str(listener.fileno()), kind],
+                ["/bin/sh", "-c", '"$@" &', "sh", sys.executable, "-P", script, str(listener.fileno()), *imports],
                 pass_fds=[listener.fileno()],
                 stdout=subprocess.DEVNULL,
                 stderr=stack.enter_context(address.with_suffix(".log").open("w")),
                 cwd="/",
-                env={name: value for name, value in env.items() if name != "TMPDIR"},
+                env=env,
             )
             connection.connect(str(address))
     return connection, address.with_suffix(".log")
 
 
+def _kept(search_path, matters):
+    return os.pathsep.join(entry for entry in search_path.split(os.pathsep) if entry.startswith("/") and matters(entry))
+
+
+def _holds_any(folder, listing):
+    names = {path.name.removesuffix(".py") for path in Path(folder).glob("*")}
+    return not names.isdisjoint(listing.read_text().split())
+
+
 if __name__ == "__main__":
-    if not can_fork(Path.cwd(), os.environ):
-        os.execv(sys.executable, [sys.executable, "-m", COMMAND, *sys.argv[1:]])
-    sys.exit(_command(sys.argv[1:], [0, 1, 2], Path.cwd(), dict(os.environ)).wait())
+    # Without `site`, which would double the time, Python does not know its virtual environment.
+    sys.executable, *words = sys.argv[1:]
+    sys.exit(start(words, [COMMAND], (sys.stdin, sys.stdout, sys.stderr), Path.cwd(), dict(os.environ)).wait())

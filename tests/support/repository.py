@@ -3,28 +3,15 @@
 import json
 import os
 import subprocess
-import sys
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.framework import warm
 
-_TIMEOUT_S = 600
-
 
 def run_module(module, *arguments, cwd, env=None):
-    arguments, env = list(map(str, arguments)), {**os.environ, **(env or {})}
-    if module == warm.COMMAND and warm.can_fork(cwd, env):
-        return warm.run_command(arguments, cwd, env, _TIMEOUT_S)
-    return subprocess.run(
-        [sys.executable, "-m", module, *arguments],
-        cwd=cwd,
-        env=env,
-        capture_output=True,
-        text=True,
-        stdin=subprocess.DEVNULL,
-        timeout=_TIMEOUT_S,
-    )
+    return warm.run(["-m", module, *map(str, arguments)], [module], cwd, {**os.environ, **(env or {})})
 
 
 class ScratchRepository:
@@ -68,6 +55,10 @@ class ScratchRepository:
 
     def perf_history(self, *arguments, exit_code=0, env=None):
         return self._run("perf_history", arguments, exit_code, env)
+
+    def at_once(self, *commands, env=None):
+        with ThreadPoolExecutor(len(commands)) as pool:
+            return list(pool.map(lambda arguments: self.perf_history(*arguments, env=env), commands))
 
     def json(self, *arguments, exit_code=0, env=None):
         return json.loads(self.perf_history(*arguments, "--json", exit_code=exit_code, env=env).stdout)

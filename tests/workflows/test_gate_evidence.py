@@ -1,10 +1,9 @@
 """The gate passes only what it compared, and a change cannot loosen it."""
 
+import os
 import re
 import shlex
 import shutil
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import pytest
@@ -19,6 +18,7 @@ from perf_history.model.limits import LimitRules
 from perf_history.model.measurement import Measurement, combined
 from perf_history.results.comparison import ComparisonResult
 from perf_history.workflows.paired_rounds import PairedRounds
+from tests.framework import warm
 from tests.support import kernel_toy, toy
 from tests.support.repository import ScratchRepository
 
@@ -297,9 +297,7 @@ def test_the_printed_command_runs_and_a_full_store_costs_no_verdict(repository, 
     # A write that fails only when it is tried, as on a full disk.
     script = "import perf_history.cli.main as m, perf_history.system.atomic as a, os, errno\n"
     script += "def full(*_): raise OSError(errno.ENOSPC, 'No space left on device')\na.os.fsync = full\nm.main()"
-    done = subprocess.run(
-        [sys.executable, "-c", script, *shlex.split(command)[1:]], cwd=repository.root, capture_output=True, text=True
-    )
+    done = warm.run(["-c", script, *shlex.split(command)[1:]], [warm.COMMAND], repository.root, dict(os.environ))
     assert (done.returncode, "not stored" in done.stdout, "Passed: 1 same" in done.stdout) == (0, True, True)
 
 

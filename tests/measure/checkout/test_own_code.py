@@ -155,9 +155,7 @@ def test_two_runs_at_once_are_both_stored_and_never_time_together(repository, tm
             return toy.COSTS["add"]
     """
     commits = [toy.start(repository, suite=suite), repository.commit("Slightly", toy.library(add=101))]
-    command = [sys.executable, "-m", "perf_history", "run"]
-    processes = [subprocess.Popen([*command, commit], cwd=repository.root) for commit in commits]
-    assert [process.wait() for process in processes] == [0, 0]
+    repository.at_once(*(["run", commit] for commit in commits))
     assert toy.values_by_commit(repository) == {commits[0]: [100], commits[1]: [101]}
 
 

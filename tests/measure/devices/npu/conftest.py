@@ -2,7 +2,8 @@ import pytest
 
 from perf_history.measure import devices
 from perf_history.measure.devices.npu import device as npu
-from tests.measure.devices.npu.host import AscendHost
+from tests.framework import warm
+from tests.measure.devices.npu.host import DOUBLE, AscendHost
 
 
 @pytest.fixture
@@ -18,3 +19,11 @@ def host(tmp_path, monkeypatch):
     yield host
     devices._open.cache_clear()
     npu._first_inventory.cache_clear()
+
+
+@pytest.fixture
+def torch_preloaded(host, monkeypatch):
+    """Spares each measuring process its own import of torch. Each still loads the double for itself."""
+    monkeypatch.setenv("PYTHONPATH", str(DOUBLE.with_name("preload")), prepend=":")
+    # Torch imports this part as well, at its first call into a Python backend.
+    monkeypatch.setenv(warm.IMPORTS_VARIABLE, "torch.distributed.tensor")

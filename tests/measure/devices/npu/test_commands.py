@@ -35,8 +35,7 @@ def test_run(project, tmp_path):
     assert json.loads(row.conditions)["health"] == "OK"
 
 
-def test_a_crash_in_the_trace_costs_its_own_case_alone(project, host, tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", f"{DOUBLE.with_name('preload')}:{host.variables['PYTHONPATH']}")
+def test_a_crash_in_the_trace_costs_its_own_case_alone(project, tmp_path, torch_preloaded):
     (tmp_path / THROWAWAY_MARK).touch()
     # Checked and launched without fault, the case of 128 rows dies only under the profiler.
     dies = "import os, sys; len(x) == 128 and sys._getframe(3).f_code.co_name == 'add'"
@@ -48,7 +47,7 @@ def test_a_crash_in_the_trace_costs_its_own_case_alone(project, host, tmp_path, 
 
 
 @pytest.mark.level(2)
-def test_a_pytest_benchmark_gets_the_cards_timer_and_its_ceiling(project, tmp_path):
+def test_a_pytest_benchmark_gets_the_cards_timer_and_its_ceiling(project, tmp_path, torch_preloaded):
     test = """
         import torch, torch_npu
 
@@ -65,8 +64,7 @@ def test_a_pytest_benchmark_gets_the_cards_timer_and_its_ceiling(project, tmp_pa
     assert (row.value, row.ceiling_gbs) == pytest.approx((1.131e-6, 1000), rel=0.005)
 
 
-def test_a_kernel_that_is_wrong_only_among_other_cases_is_wrong(project, host, tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", f"{DOUBLE.with_name('preload')}:{host.variables['PYTHONPATH']}")
+def test_a_kernel_that_is_wrong_only_among_other_cases_is_wrong(project, tmp_path, torch_preloaded):
     (tmp_path / THROWAWAY_MARK).touch()
     # Each of the two checking processes sees one case, and the timing process sees both.
     project.write(kernel_toy.library("return x * (2 if globals().setdefault('rows', len(x)) == len(x) else 3)"))

@@ -6,16 +6,14 @@ from pathlib import Path
 import pytest
 
 from perf_history.measure.devices.stand_in import THROWAWAY_MARK
-from tests.measure.devices.npu.host import DOUBLE
 from tests.support import kernel_toy
 
 
 @pytest.mark.level(2)
-def test_the_pipes_and_the_timelines_of_both_sides(repository, host, tmp_path, monkeypatch):
+def test_the_pipes_and_the_timelines_of_both_sides(repository, tmp_path, torch_preloaded):
     kernel_toy.start(repository, body="return x * 2")
     repository.write(kernel_toy.library("return (x.expand(16, -1, -1) * 2)[0]"))
     (tmp_path / THROWAWAY_MARK).touch()
-    monkeypatch.setenv("PYTHONPATH", f"{DOUBLE.with_name('preload')}:{host.variables['PYTHONPATH']}")
 
     (case,) = repository.json("explain", "main", "-K", "hidden=256", "--device", "npu", exit_code=1)["cases"]
 

@@ -9,7 +9,6 @@ from asv_bench import engram, mhc, rwkv6, rwkv_sparsity
 from perf_history import KernelSuite
 from perf_history.measure.devices.stand_in import THROWAWAY_MARK
 from tests.framework.levels import grid
-from tests.measure.devices.npu.host import DOUBLE
 from tests.support import kernel_toy
 from tests.support.places import ROOT
 
@@ -47,11 +46,10 @@ EXPORTS, MOST_NPU_SMI_CALLS = ROUNDS + 1, ROUNDS + 6
 
 @grid("cases", core=[3], full=[WHOLE_GRID])
 @pytest.mark.level(2)
-def test_only_the_oracles_grow_with_the_cases(repository, host, tmp_path, monkeypatch, cases):
+def test_only_the_oracles_grow_with_the_cases(repository, host, tmp_path, torch_preloaded, cases):
     kernel_toy.start(repository, SUITE.format(cases=cases, calls=str(host.root / "calls")), body="return x * 2")
     repository.write(kernel_toy.library("return (x * 2).clone() if len(x) == 256 else x * 2"))
     (tmp_path / THROWAWAY_MARK).touch()
-    monkeypatch.setenv("PYTHONPATH", f"{DOUBLE.with_name('preload')}:{host.variables['PYTHONPATH']}")
 
     judged = repository.json("gate", "main", "--device", "npu", "--budget", "0", exit_code=1)["cases"]
 

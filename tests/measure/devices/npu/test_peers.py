@@ -3,7 +3,6 @@
 import pytest
 
 from perf_history.measure.devices.stand_in import THROWAWAY_MARK
-from tests.measure.devices.npu.host import DOUBLE
 from tests.support import kernel_toy
 
 # The second is checked without fault, and dies only under the profiler.
@@ -14,8 +13,7 @@ PEERS = """peers={
 
 
 @pytest.mark.level(2)
-def test_a_peer_gets_the_cards_timer_and_a_trace_of_its_own(repository, host, tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", f"{DOUBLE.with_name('preload')}:{host.variables['PYTHONPATH']}")
+def test_a_peer_gets_the_cards_timer_and_a_trace_of_its_own(repository, tmp_path, torch_preloaded):
     (tmp_path / THROWAWAY_MARK).touch()
     kernel_toy.start(repository, kernel_toy.SUITE.replace("bytes_moved=", f"{' '.join(PEERS.split())} bytes_moved="))
     (case,) = repository.json("bench", "-K", "hidden=256")["cases"]

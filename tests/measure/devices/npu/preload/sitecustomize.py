@@ -1,4 +1,4 @@
-"""Spares a gate's two dozen measuring processes their own import of torch. Each still loads the double for itself."""
+"""Has a measuring server import torch without the double, and each of its forks load the double."""
 
 import os
 import sys
@@ -6,6 +6,5 @@ from importlib import import_module
 
 if "perf_history.measure.processes.server" in sys.orig_argv:
     os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
-    # Torch imports this part as well, at its first call into a Python backend.
-    import_module("torch.distributed.tensor")
+    import_module(os.environ["PERF_HISTORY_TEST_IMPORTS"])
     os.register_at_fork(after_in_child=lambda: import_module("torch_npu"))
