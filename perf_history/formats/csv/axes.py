@@ -105,7 +105,7 @@ def unstated_axes(
     header: Header, sample: Sample, key: list[int], free: list[int], value: int, options: SheetOptions, *, is_plot: bool
 ) -> list[int]:
     """Those of the `free` columns that are axes. Rows that agree in them and in `key` are repeats of one case."""
-    untitled = [at for at in free if not (_REMARK.fullmatch(header.names[at]) or _is_titled_as_no_axis(header, at))]
+    untitled = [at for at in free if not (is_remark(header, at) or _is_titled_as_no_axis(header, at))]
     axes = [at for at in free if (is_plot and at < value) or (at in untitled and not options.names_columns)]
     if options.stands_alone:
         _refuse_measured(header, sample, key, axes, value)
@@ -139,10 +139,14 @@ def merged_columns(header: Header, sample: Sample, case: list[int], ignored: lis
     def may_be_axis(at: int) -> bool:
         if header.names[at] in (*_COUNTS, "samples"):
             return sample.is_spelt(at, r"\d+") and sample.is_far_apart(value, case)
-        return not _REMARK.fullmatch(header.names[at]) and not _is_measured(header, sample, at, value)
+        return not is_remark(header, at) and not _is_measured(header, sample, at, value)
 
     has_repeats = cases < len(sample.cells(value))
     return [at for at in ignored if has_repeats and sample.distinct([*case, at]) > cases and may_be_axis(at)]
+
+
+def is_remark(header: Header, position: int) -> bool:
+    return bool(_REMARK.fullmatch(header.names[position]))
 
 
 def names_a_run(header: Header, position: int) -> bool:

@@ -1,9 +1,9 @@
 """Tools whose sheets are read like any other, once it is known what their columns hold."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from perf_history.formats.csv.axes import Sample, names_a_run
+from perf_history.formats.csv.axes import Sample, is_remark, names_a_run
 from perf_history.formats.csv.header import Header, name_and_unit
 
 
@@ -19,8 +19,8 @@ class KnownColumns:
 
 
 def known_columns(header: Header, sample: Sample) -> KnownColumns | None:
-    names = set(header.names)
-    if known := next((find(header, sample) for marks, find in _TOOLS if names >= marks), None):
+    if find := _tool_of(header):
+        known = find(header, sample)
         # People add such columns to keep several runs in one sheet.
         axes = [at for at in known.axes if not names_a_run(header, at) and header.names[at] != "machine"]
         return replace(known, axes=axes)
@@ -28,7 +28,16 @@ def known_columns(header: Header, sample: Sample) -> KnownColumns | None:
 
 
 def is_of_a_known_tool(header: Header) -> bool:
-    return any(set(header.names) >= marks for marks, _ in _TOOLS)
+    return _tool_of(header) is not None
+
+
+def _tool_of(header: Header) -> Callable[[Header, Sample], KnownColumns] | None:
+    """Axes are known by where they stand, so a sheet whose columns were moved is like any other."""
+    for marks, find in _TOOLS:
+        found = [name for name in dict.fromkeys(header.names) if name in marks]
+        if (set(found) if isinstance(marks, set) else found) == marks:
+            return find
+    return None
 
 
 def _summary(value: str) -> Callable[[Header, Sample], KnownColumns]:
@@ -66,14 +75,15 @@ def _cutlass(header: Header, _: Sample) -> KnownColumns:
 
 def _flashinfer(header: Header, _: Sample) -> KnownColumns:
     at = header.names.index
-    axes = [one for one in range(at("tb_per_sec") + 1, len(header.names)) if "repro_command" not in header.names[one]]
+    arguments = range(at("tb_per_sec") + 1, len(header.names))
+    axes = [one for one in arguments if not is_remark(header, one) and "repro_command" not in header.names[one]]
     return KnownColumns(at("median_time"), axes, "ms", {"benchmark": at("routine")})
 
 
-_TOOLS = [
+_TOOLS: list[tuple[Collection[str], Callable[[Header, Sample], KnownColumns]]] = [
     ({"name", "calls", "percentage", "average"}, _summary("average")),  # rocprof
     ({"name", "instances", "total_time", "med"}, _summary("med")),  # nsys
-    ({"benchmark", "device", "device_name", "skipped", "cpu_time"}, _nvbench),
-    ({"provider", "operation_kind", "operation", "disposition", "status", "bytes", "runtime"}, _cutlass),
-    ({"routine", "median_time", "std_time", "tb_per_sec"}, _flashinfer),
+    (["benchmark", "device", "device_name", "skipped", "cpu_time"], _nvbench),
+    (["provider", "operation_kind", "operation", "disposition", "status", "bytes", "runtime"], _cutlass),
+    (["routine", "median_time", "std_time", "tb_per_sec"], _flashinfer),
 ]
