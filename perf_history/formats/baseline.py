@@ -27,13 +27,14 @@ class Baseline:
         self._lines: list[tuple[str, tuple[CaseId, str | None] | None]] = []
         try:
             text = read_text(path, MAX_FILE_BYTES) if path.exists() else ""
-            if text and path.suffix.lower() not in (".jsonl", ".ndjson", ".json"):
-                raise BadInputError("it exists, and its name does not end in .jsonl")
             for number, line in enumerate(io.StringIO(text, newline=""), start=1):
                 try:
                     self._lines.append((line, jsonl.case_of_line(line)))
                 except BadInputError as error:
                     raise BadInputError(f"line {number}: {error}") from None
+            has_cases = any(case for _, case in self._lines)
+            if text and not has_cases and path.suffix.lower() not in (".jsonl", ".ndjson", ".json"):
+                raise BadInputError("it holds no case, and its name does not end in .jsonl")
         except BadInputError as error:
             raise UserError(f"{path} cannot be refreshed as a baseline with one case on each line: {error}.") from None
 

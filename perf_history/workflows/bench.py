@@ -52,7 +52,9 @@ def bench(project: Workspace, context: MeasureContext, request: BenchRequest) ->
         problems, rows = list(session.catalog.problems.values()), rows_of(context, session)
 
     if saved:
-        written = saved.refresh(rows, context.machine, is_whole_suite=selection.selects_everything and not problems)
+        # A test that is skipped does not get to name its cases, which then look deleted.
+        hides_cases = problems or (project.settings.collector and any(row.status == "skipped" for row in rows))
+        written = saved.refresh(rows, context.machine, is_whole_suite=selection.selects_everything and not hides_cases)
         if written:
             LOG.info(f"Saved {count(written, 'value')} to {request.save}.")
         else:

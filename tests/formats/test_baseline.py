@@ -43,6 +43,11 @@ def test_a_refresh_changes_only_the_numbers_of_what_was_measured(tmp_path):
     assert refreshed(path, [measured(1)], is_whole_suite=True) == after[:5]
 
 
+def test_a_file_of_any_name_that_was_saved_can_be_refreshed(tmp_path):
+    refreshed(tmp_path / "baseline.a5", [measured(1)])
+    assert len(refreshed(tmp_path / "baseline.a5", [measured(2)])) == 2
+
+
 @pytest.mark.parametrize(("name", "content"), [("b.jsonl", line(1)[:-9]), ("b.jsonl", "a,b\n1,2"), ("b.py", "# x")])
 def test_a_file_that_is_no_baseline_is_never_overwritten(tmp_path, name, content):
     (tmp_path / name).write_text(content)

@@ -161,6 +161,15 @@ def test_only_the_selected_tests_run_and_an_old_baseline_meets_them(project, tmp
     assert json.loads((tmp_path / "new").read_text()).items() >= saved.items()
 
 
+def test_a_refresh_keeps_the_lines_of_a_test_that_is_skipped(project, repository, tmp_path):
+    line = {"kernel": "add", "operation": "fwd", "params": {"size": 2}, "time_us": 1, "perf_history": {"env": "host"}}
+    (path := tmp_path / "b.jsonl").write_text(json.dumps(line))
+    skipping = RECORDING.replace('{"size": 2}', 'pytest.param({"size": 2}, marks=pytest.mark.skip)')
+    repository.write({"toy/test_ops.py": skipping})
+    project.bench(save=path, rounds=1)
+    assert [json.loads(text)["time_us"] for text in path.read_text().splitlines()] == [1, 100, 100]
+
+
 def test_each_fixture_times_its_callable_and_each_test_ends_by_itself(project, repository):
     repository.write({"toy/test_ops.py": TIMING, "toy/test_other.py": "import absent"})
     result = project.bench()
