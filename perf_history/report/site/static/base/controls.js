@@ -69,14 +69,28 @@ function chipsOrMenu(title, choices) {
 
 // Newest first, for `menu`.
 function commitChoices(name, positions, chosen) {
-  return Array.from(positions, (position) => {
-    const { hash, short, date, subject, offBranch } = site.commits.get(position);
-    const tags = site.tags.filter((tag) => tag.position === position).map((tag) => tag.name);
-    const label = [short, ...tags, formatDay(date), offBranch && "(off the branch)", subject.replace(/(?<=^.{72}).+/su, "…")]
+  return Array.from(positions, (position) => new CommitChoice(name, position, position === chosen?.position)).reverse();
+}
+
+// There may be thousands, and most readers never open the menu.
+class CommitChoice {
+  constructor(name, position, isChosen) {
+    this.name = name;
+    this.position = position;
+    this.isChosen = isChosen;
+  }
+
+  get label() {
+    const { short, date, subject, offBranch } = site.commits.get(this.position);
+    const tags = site.tags.filter((tag) => tag.position === this.position).map((tag) => tag.name);
+    return [short, ...tags, formatDay(date), offBranch && "(off the branch)", subject.replace(/(?<=^.{72}).+/su, "…")]
       .filter(Boolean)
       .join("  ");
-    return { label, changes: { [name]: hash }, isChosen: position === chosen?.position };
-  }).reverse();
+  }
+
+  get changes() {
+    return { [this.name]: site.commits.get(this.position).hash };
+  }
 }
 
 function commandBlock(command) {

@@ -78,8 +78,9 @@ function plotLayout(colours, xaxis, yaxis, more = {}) {
   };
   return {
     xaxis: { ...common, ...xaxis },
-    yaxis: { ...common, fixedrange: true, automargin: true, ticklabelstandoff: 6, nticks: 6, ...yaxis },
-    margin: { l: 52, r: 14, t: 6, b: 40 },
+    yaxis: { ...common, fixedrange: true, automargin: "left", ticklabelstandoff: 6, nticks: 6, ...yaxis },
+    // Half a label fits above the axis. Plotly draws a chart twice if it has to widen a margin.
+    margin: { l: 52, r: 14, t: 8, b: 40 },
     font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: colours.muted },
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",

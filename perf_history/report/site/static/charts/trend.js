@@ -85,8 +85,9 @@ class Trend {
     this.ceilingName = name;
     const ceilings = [...groupedBy(this.lines, (line) => line.series.sheet).values()]
       .map((lines) => {
+        const { column } = ceilingOf(this.metric, lines[0].series);
         const points = lines.flatMap(({ series, kept }) =>
-          kept.map((index) => [series.positions[index], level ?? series.number(ceilingOf(this.metric, series).column, index)]),
+          kept.map((index) => [series.positions[index], level ?? series.number(column, index)]),
         );
         const known = points.filter(([, value]) => value > 0).sort(([first], [second]) => first - second);
         return onePerStrip(known, ([position]) => this.axis.strip(position, this.strips));
