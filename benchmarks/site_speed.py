@@ -1,6 +1,6 @@
 """Times the site's pages in Chromium on large histories, and weighs what they load.
 
-    python benchmarks/site_speed.py
+    python benchmarks/site_speed.py [--against CHECKOUT]
 
 A time runs from opening the address in a fresh tab, with nothing cached, until every chart on the screen is drawn.
 """
@@ -11,9 +11,10 @@ import os
 import platform
 import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +22,6 @@ import numpy as np
 import pyarrow as pa
 from playwright.sync_api import Browser, sync_playwright
 
-from perf_history import Project
 from perf_history.model.case import encode_params
 from perf_history.project.workspace import Workspace
 from perf_history.store import tables
@@ -108,33 +108,55 @@ def visit(browser: Browser, site: Path, address: str) -> Visit:
     )
 
 
-def measure(browser: Browser, size: Size, repeats: int) -> None:
+def build(folder: Path, checkout: Path, name: str) -> Path:
+    """The site of the project in `folder`, by the perf-history in `checkout`."""
+    command = [sys.executable, "-m", "perf_history", "report", "--config", str(folder / "asv.conf.json")]
+    subprocess.run([*command, "--out", str(folder / name)], cwd=checkout, stdout=subprocess.DEVNULL, check=True)
+    return folder / name
+
+
+def medians(browser: Browser, sites: Sequence[Path], address: str, repeats: int) -> list[Visit]:
+    visits: dict[Path, list[Visit]] = {site: [] for site in sites}
+    for repeat in range(repeats):
+        # In balanced order, so that a drift of the machine costs each site the same.
+        for site in reversed(sites) if repeat % 2 else sites:
+            visits[site].append(visit(browser, site, address))
+    return [Visit(*map(statistics.median, zip(*own, strict=True))) for own in visits.values()]
+
+
+def measure(browser: Browser, size: Size, repeats: int, against: Path | None) -> None:
     with tempfile.TemporaryDirectory(prefix="site-speed-") as name:
         folder = Path(name)
         (folder / "asv.conf.json").write_text('{"version": 1, "project": "scale"}')
-        project = Workspace.open(folder / "asv.conf.json", None)
-        fill_store(project.store, size)
+        fill_store(Workspace.open(folder / "asv.conf.json", None).store, size)
+        sites = [
+            build(folder, Path(__file__).parents[1], "ours"),
+            *([build(folder, against, "other")] if against else []),
+        ]
         print(f"\n{size.operators:,} operators x {size.cases_each} cases x {size.commits:,} commits")
-        started = time.process_time()
-        Project(project.settings.path).report(folder / "site")
-        print(f"built in {time.process_time() - started:.1f} CPU s")
-        print(f"{'page':10}{'wall s':>8}{'CPU s':>8}{'MB':>8}{'load':>8}")
+        print(
+            f"{'page':10}{'wall s':>8}{'CPU s':>8}{'MB':>8}{'load':>8}" + f"{'other s':>8}{'ratio':>8}" * bool(against)
+        )
         for title, address in PAGES.items():
-            visits = [visit(browser, folder / "site", address) for _ in range(repeats)]
-            medians = "".join(f"{statistics.median(column):8.2f}" for column in zip(*visits, strict=True))
-            print(f"{title:10}{medians}{os.getloadavg()[0]:8.1f}", flush=True)
+            ours, *others = medians(browser, sites, address, repeats)
+            ratios = [figure for other in others for figure in (other.wall_s, ours.wall_s / other.wall_s)]
+            figures = "".join(f"{figure:8.2f}" for figure in (*ours, os.getloadavg()[0], *ratios))
+            print(f"{title:10}{figures}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--repeats", type=int, default=5, help="visits of each page; the median is shown")
-    repeats = max(parser.parse_args().repeats, 1)
+    parser.add_argument("--against", type=Path, help="another checkout, whose pages are visited in turn with ours")
+    arguments = parser.parse_args()
+    if arguments.against and not (arguments.against / "perf_history").is_dir():
+        parser.error(f"{arguments.against} is no checkout of perf-history")
     program = shutil.which("chromium") or sys.exit("This needs Chromium on PATH (Debian: apt-get install chromium).")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=ARGUMENTS)
         print(f"{platform.machine()}, {os.cpu_count()} cores, Chromium {browser.version}")
         for size in SIZES:
-            measure(browser, size, repeats)
+            measure(browser, size, max(arguments.repeats, 1), arguments.against)
 
 
 if __name__ == "__main__":
