@@ -110,10 +110,6 @@ class Device(ABC):
     def time_each(self, calls: Sequence[Call], samples: int) -> list[Measurement]:
         """One round of each call, with cold caches and warm clocks."""
 
-    def time_calls(self, call: Call, samples: int) -> list[float]:
-        """The seconds of one call's samples."""
-        return (self.time_each([call], samples)[0].samples or [[]])[0]
-
     @abstractmethod
     def host_cost(self, call: Call) -> float | None:
         """Seconds that the host spends to launch one call; None where the host is the device."""

@@ -29,7 +29,7 @@ SUITE = """
 
 
 def span(call):
-    return statistics.median(open_device("cuda").time_calls(call, 20))
+    return statistics.median(open_device("cuda").time_each([call], 20)[0].samples[0])
 
 
 def by_events(call):

@@ -112,7 +112,7 @@ def test_a_mock_that_only_the_measuring_process_imports_is_refused(host, tmp_pat
         os.environ.update(NpuDevice().environment())
         sys.path.insert(0, {str(DOUBLE)!r})
         try:
-            NpuDevice().time_calls(print, 1)
+            NpuDevice().time_each([print], 1)
         except Exception as error:
             print(error)
     """

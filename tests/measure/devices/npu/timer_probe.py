@@ -27,7 +27,7 @@ def outcome(work):
 
 
 def microseconds(device, call):
-    return outcome(lambda: statistics.median(device.time_calls(call, 3)) * 1e6)
+    return outcome(lambda: statistics.median(device.time_each([call], 3)[0].samples[0]) * 1e6)
 
 
 def timings(device):
@@ -38,7 +38,7 @@ def timings(device):
         "like_the_flush": microseconds(device, lambda: x.sum(dim=1)),
         "nothing": microseconds(device, lambda: None),
         "varying": microseconds(device, lambda: [x.neg_() for _ in range(next(turns))]),
-        "samples": len(device.time_calls(x.neg_, 1)),
+        "samples": len(device.time_each([x.neg_], 1)[0].samples[0]),
         "method": device.method,
     }
 
