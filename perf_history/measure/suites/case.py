@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from perf_history.measure.suites.forms import Outputs, Place, name_of, outputs_in
 from perf_history.measure.suites.outputs import fault_of, kept
 
 
@@ -32,7 +33,8 @@ class Case:
     """One call to time.
 
     `expected` is the oracle. It runs before `call`, so it may read tensors that the call overwrites.
-    `outputs` turns the call's result into what is compared, outside the timing. Both give a tensor or a sequence.
+    `outputs` turns the call's result into what is compared, outside the timing. Both give tensors, arrays or numbers,
+    which may lie in tuples, lists, dicts and dataclasses.
     `tolerance` is the largest relative L2 error: one for all outputs, or one each, with None for the default.
     With `atol`, it holds element by element instead: each may be off by `atol + tolerance * |expected|`.
     `peers` are other implementations of the call, by name. `bench` and `run` check and time them, and never judge them.
@@ -72,27 +74,30 @@ class Case:
         expected = self.expected_outputs()
         self.hold(self.call_outputs(), expected)
 
-    def expected_outputs(self) -> list[Any]:
-        expected = [None if part is None else kept(part) for part in _as_sequence(self.expected())]
-        if all(part is None for part in expected):
+    def expected_outputs(self) -> Outputs:
+        expected = {place: None if part is None else kept(part) for place, part in outputs_in(self.expected()).items()}
+        if all(part is None for part in expected.values()):
             raise WrongResultError("the oracle gives no output to check")
         return expected
 
-    def call_outputs(self) -> Sequence[Any]:
-        return _as_sequence(self.outputs(self.call()))
+    def call_outputs(self) -> Outputs:
+        return outputs_in(self.outputs(self.call()))
 
-    def tolerances(self, count: int) -> Sequence[float | None]:
-        return self.tolerance if isinstance(self.tolerance, Sequence) else [self.tolerance] * count
-
-    def hold(self, outputs: Sequence[Any], expected: Sequence[Any]) -> None:
+    def paired(self, outputs: Outputs, expected: Outputs) -> dict[Place, tuple[Any, Any, float | None]]:
+        """Each output with the oracle's value and its tolerance. Keys are matched where both sides have them."""
         if len(outputs) != len(expected):
             raise WrongResultError(f"the call gave {len(outputs)} outputs and the oracle {len(expected)}")
-        for index, parts in enumerate(zip(outputs, expected, self.tolerances(len(outputs)), strict=True)):
+        if outputs.keys() == expected.keys():
+            expected = {place: expected[place] for place in outputs}
+        elif all(any(isinstance(key, str) for place in side for key in place) for side in (outputs, expected)):
+            stray = next(place for place in outputs if place not in expected)
+            raise WrongResultError(f"the call gave an output {name_of(stray)}, and the oracle none of that name")
+        tolerances = self.tolerance if isinstance(self.tolerance, Sequence) else [self.tolerance] * len(outputs)
+        if len(tolerances) != len(outputs):
+            raise ValueError(f"`tolerance` has {len(tolerances)} values for {len(outputs)} outputs")
+        return dict(zip(outputs, zip(outputs.values(), expected.values(), tolerances, strict=True), strict=True))
+
+    def hold(self, outputs: Outputs, expected: Outputs) -> None:
+        for place, parts in self.paired(outputs, expected).items():
             if fault := fault_of(*parts, self.atol):
-                raise WrongResultError(f"output {index} {fault}")
-
-
-def _as_sequence(value: Any) -> Sequence[Any]:
-    return [
-        None if part is None else part.to_dense() for part in (value if isinstance(value, tuple | list) else [value])
-    ]
+                raise WrongResultError(f"output {name_of(place)} {fault}")

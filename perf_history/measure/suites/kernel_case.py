@@ -16,7 +16,7 @@ from perf_history.measure.generated.capture import captured
 from perf_history.measure.probes.calls import Probe, probed
 from perf_history.measure.suites.case import Case
 from perf_history.measure.suites.checking import OutputCheck
-from perf_history.measure.suites.state import digest_of
+from perf_history.measure.suites.state import State, digest_of, name_in_suite, same_bits, tensors_of
 from perf_history.model.measurement import Measurement, overlaid
 from perf_history.model.metrics import METRICS
 
@@ -48,10 +48,8 @@ class KernelCase:
 
     def check(self, right_digest: str | None) -> Measurement:
         """Makes as many calls as a round times. Other processes may be using the device."""
-        with _skipping():
-            case, check, facts = self._checked(right_digest)
+        with _skipping(), self._checking(right_digest, has_all_memory=False) as (case, facts):
             self._repeat(case)
-            check.finish(self._build_apart, has_all_memory=False)
         return facts
 
     def measure(
@@ -59,18 +57,15 @@ class KernelCase:
     ) -> Measurement:
         """A trace times a case apart from this: a profiler slows the host's launches, and would record the oracle."""
         device = open_device()
-        with _skipping():
-            case, check, facts = self._checked(right_digest) if checks else (self._build(), None, Measurement())
+        with _skipping(), self._checking(right_digest) if checks else self._unchecked() as (case, facts):
             if times:
                 conditions = device.stored_conditions() if checks else None
                 (timed,) = device.time_each([case.call], self.suite.samples_per_round)
                 code = self._captured(case) if captures and not checks else Measurement()
                 facts = overlaid(facts, Measurement(conditions=conditions), code, timed)
-            elif check:
+            elif checks:
                 self._repeat(case)
             metrics = {**facts.metrics, **_read_metrics(case, noisy=True)}
-            if check:
-                check.finish(self._build_apart)
         return replace(facts, calls_per_sample=1, metrics=metrics)
 
     def record(
@@ -89,12 +84,18 @@ class KernelCase:
         """A peer's code is not kept."""
         return Measurement() if self.peer else captured(case.call, self.suite.capture_kernel_sources)
 
-    def _checked(self, right_digest: str | None) -> tuple[Case, OutputCheck, Measurement]:
+    @contextlib.contextmanager
+    def _unchecked(self) -> Iterator[tuple[Case, Measurement]]:
+        yield self._build(), Measurement()
+
+    @contextlib.contextmanager
+    def _checking(self, right_digest: str | None, *, has_all_memory: bool = True) -> Iterator[tuple[Case, Measurement]]:
+        """Checks the output before and after the block."""
         check = OutputCheck(case := self._build(), right_digest)
         if right_digest not in (None, check.facts.digest):
             # The oracle must see a case that was never called.
             del case, check
-            return self._checked(None)
+            check = OutputCheck(case := self._build())
         facts = replace(
             self._captured(case),
             check=check.facts,
@@ -102,7 +103,8 @@ class KernelCase:
             flops=case.flops and float(case.flops),
             metrics=_read_metrics(case, noisy=False),
         )
-        return case, check, facts
+        yield case, facts
+        check.finish(self._build_apart, has_all_memory=has_all_memory)
 
     def _repeat(self, case: Case) -> None:
         for _ in range(WARMUP_CALLS + self.suite.samples_per_round):
@@ -120,11 +122,21 @@ class KernelCase:
         for seed_with in seeders:
             seed_with(seed)
         case = self.suite.case(**self.suite.named(self.values))
-        return case if self.peer is None else case.of_peer(self.peer)
+        return case if self.peer is None else _of_peer(case, self.peer)
 
     def _build_apart(self, seed: int) -> Case:
         """On a copy of the suite, since `case` may keep its tensors in attributes."""
         return replace(self, suite=copy.copy(self.suite))._build(seed)
+
+
+def _of_peer(case: Case, name: str) -> Case:
+    """The oracle runs after the peer's setup, and would agree with an easier problem that the setup has left."""
+    state = State(case)
+    theirs, tensors = case.of_peer(name), tensors_of(case)
+    for path in state.inputs:
+        if path not in tensors or not same_bits(tensors[path], state.initial[path]):
+            raise ValueError(f"its setup changed the input {name_in_suite(path)}; let it change a copy")
+    return theirs
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """Holds one output to its oracle's value."""
 
+import math
 from typing import Any
 
 # Relative L2 error, by the output's type.
@@ -8,6 +9,10 @@ _FULL_PRECISION_TOLERANCE = 1e-4
 # The norm of a large output hides one row. A row that is off by this share of its size, and by ten times the
 # tolerance, was not computed at all: no rounding comes near it.
 _GROSS_ROW_ERROR = 0.5
+# Masks often hold a number for minus infinity. The smallest in use is -10000, which bf16 rounds to -9984.
+_WEAKEST_MASK = -9e3
+# Squares of numbers beyond this, or below its inverse, come near the ends of fp64. The factor brings them back.
+_HUGE, _RESCALING = 1e100, 2.0**600
 
 
 def on_oracles_device(tensor: Any) -> Any:
@@ -23,70 +28,120 @@ def widened(tensor: Any) -> Any:
 
 def kept(reference: Any) -> Any:
     """A copy that no call can overwrite. Integers and 8-bit floats keep their type, since they are exact."""
-    if _is_real(reference) and reference.element_size() > 1:
+    if is_real(reference) and reference.element_size() > 1:
         return widened(reference).clone()
     return on_oracles_device(reference).clone()
 
 
-def default_tolerance(output: Any) -> float:
-    return _TOLERANCES.get(str(output.dtype), _FULL_PRECISION_TOLERANCE) if _is_real(output) else 0.0
+def is_real(tensor: Any) -> bool:
+    return bool(tensor.is_floating_point() or tensor.is_complex())
 
 
-def rounding_tolerance(output: Any) -> float:
-    """Against an oracle's value that is not rounded to the output's type."""
+def tolerance_of(output: Any, reference: Any, given: float | None) -> float:
     import torch
 
-    return max(default_tolerance(output), torch.finfo(output.dtype).eps / 2 if _is_real(output) else 0)
+    if given is not None:
+        return given
+    if _needs_rounding(output, reference):
+        return torch.finfo(output.dtype).eps / 8
+    return _TOLERANCES.get(str(output.dtype), _FULL_PRECISION_TOLERANCE) if is_real(output) else 0.0
 
 
 def as_rows(tensor: Any) -> Any:
     return tensor.reshape(-1, tensor.shape[-1] if tensor.dim() > 1 and tensor.numel() else 1)
 
 
-def fault_of(output: Any, reference: Any, tolerance: float | None, atol: float | None) -> str | None:
-    """`reference` is as `kept` gives it."""
-    import torch
-
+def fault_of(output: Any, reference: Any, given: float | None, atol: float | None, rows: Any = None) -> str | None:
+    """`reference` is as `kept` gives it. `rows` marks those that are judged, if not all are."""
     if output is None or reference is None:
         return None if output is reference else f"is None {'from the call' if output is None else 'in the oracle'} only"
     if output.shape != reference.shape:
         return f"has shape {tuple(output.shape)}, expected {tuple(reference.shape)}"
-    output = output.detach().to(reference.device)
-    if not (_is_real(output) or _is_real(reference) or tolerance or atol):
+    if not output.numel():
+        return None
+    output, tolerance = output.detach().to(reference.device), tolerance_of(output, reference, given)
+
+    def judged(mine: Any, right: Any) -> Any:
+        if rows is None:
+            return mine
+        return as_rows(mine).where(rows.to(right.device)[:, None], as_rows(right)).reshape(right.shape)
+
+    if not (is_real(output) or is_real(reference) or tolerance or (atol or 0) >= 1):
         # fp64 would drop the low bits of a 64-bit integer.
-        return _element_fault(output.long() != reference.long(), output, reference, "that differ")
-    if tolerance is None and _is_real(output) and output.element_size() == 1 and reference.element_size() > 1:
-        # Rounding to 8 bits moves a value by up to 12%. The oracle is rounded too, and only near-ties may differ.
-        limits = torch.finfo(output.dtype)
-        tolerance = limits.eps / 8
-        reference = reference.where(~reference.isfinite(), reference.clamp(limits.min, limits.max)).to(output.dtype)
-    tolerance = default_tolerance(output) if tolerance is None else tolerance
-    output, reference = widened(output), widened(reference)
-    if not (is_finite := reference.isfinite()).all():
+        right = reference.long()
+        return _element_fault(judged(output.long(), right) != right, output, reference, "that differ")
+    if given is None and _needs_rounding(output, reference):
+        reference = _rounded(reference, output, always=atol is None)
+    # Where a tie may fall either way, one index or flag is off by any amount.
+    judges_rows = is_real(output) or as_rows(output).shape[1] > 1
+    reference = widened(reference)
+    output, bounds = judged(widened(output), reference), _bounds(reference)
+    if not all(map(math.isfinite, bounds)):
         if reference.isnan().all():
             return "cannot be checked, because the oracle gives nothing but NaN"
-        agrees = ~is_finite & ((output == reference) | (output.isnan() & reference.isnan()))
+        agrees = ~reference.isfinite() & ((output == reference) | (output.isnan() & reference.isnan()))
         output, reference = output.masked_fill(agrees, 0), reference.masked_fill(agrees, 0)
-    if atol is None:
-        return _norm_fault(output, reference, tolerance)
-    # Written so that NaN fails, and so does an infinity that only the oracle has.
-    wrong = ~(((output - reference).abs() <= reference.abs().mul_(tolerance).add_(atol)) & reference.isfinite())
-    return _element_fault(wrong, output, reference, f"beyond rtol {tolerance:g} and atol {atol:g}")
+        bounds = _bounds(reference)
+    if atol is not None:
+        # Written so that NaN fails, and so does an infinity that only the oracle has.
+        wrong = ~(((output - reference).abs() <= reference.abs().mul_(tolerance).add_(atol)) & reference.isfinite())
+        return _element_fault(wrong, output, reference, f"beyond rtol {tolerance:g} and atol {atol:g}")
+    fault = _norm_fault(output, reference, bounds, tolerance, judges_rows)
+    if fault is None and (mask := _mask_of(reference, bounds)) is not None:
+        output, reference = output.masked_fill(mask, 0), reference.masked_fill(mask, 0)
+        return _norm_fault(output, reference, _bounds(reference), tolerance, judges_rows)
+    return fault
 
 
-def _is_real(tensor: Any) -> bool:
-    return bool(tensor.is_floating_point() or tensor.is_complex())
+def _needs_rounding(output: Any, reference: Any) -> bool:
+    """Rounding to 8 bits moves a value by up to 12%. The oracle is rounded too, and only near-ties may differ."""
+    return bool(is_real(output) and output.element_size() == 1 and reference.element_size() > 1)
 
 
-def _norm_fault(output: Any, reference: Any, tolerance: float) -> str | None:
+def _rounded(reference: Any, output: Any, *, always: bool) -> Any:
+    """To the output's type. If not `always`, only where that brings it nearer to the output."""
+    import torch
+
+    limits, exact = torch.finfo(output.dtype), widened(reference)
+    rounded = widened(exact.where(~exact.isfinite(), exact.clamp(limits.min, limits.max)).to(output.dtype))
+    if always:
+        return rounded
+    return exact.where((widened(output) - exact).abs() < (widened(output) - rounded).abs(), rounded)
+
+
+def _bounds(tensor: Any) -> list[float]:
+    """The lowest and the highest number, which are NaN if any is."""
+    import torch
+
+    bounds: list[float] = torch.stack(
+        (torch.view_as_real(tensor) if tensor.is_complex() else tensor).aminmax()
+    ).tolist()
+    return bounds
+
+
+def _mask_of(reference: Any, bounds: list[float]) -> Any:
+    """Negative numbers far below all others, beside which the norm would not see those."""
+    lowest, highest = bounds
+    if reference.is_complex() or not (lowest < _WEAKEST_MASK and highest < -lowest / 100):
+        return None
+    mask = reference < lowest / 4
+    return mask if (mask | (reference > lowest / 100)).all() else None
+
+
+def _norm_fault(output: Any, reference: Any, bounds: list[float], tolerance: float, judges_rows: bool) -> str | None:
+    if not 1 / _HUGE < (peak := max(map(abs, bounds))) < _HUGE:
+        factor = _RESCALING if peak < 1 else 1 / _RESCALING
+        output, reference = output * factor, reference * factor
     errors, sizes = as_rows(output - reference).norm(dim=1), as_rows(reference).norm(dim=1)
     error, size = float(errors.norm()), float(sizes.norm())
     # Written so that NaN fails.
-    if not error <= tolerance * size < float("inf"):
-        return f"is off by {error / size if size else error:.2e} of its norm; the limit is {tolerance:.0e}"
+    if not error <= tolerance * size < math.inf:
+        return f"is off by {error / size if size else math.inf:.2e} of its norm; the limit is {tolerance:.0e}"
+    usual = size / len(sizes) ** 0.5
     # A row that is small by chance is measured against the usual row.
-    sizes = sizes.clamp(min=size / max(len(sizes), 1) ** 0.5)
-    if (wrong := errors > max(_GROSS_ROW_ERROR, 10 * tolerance) * sizes).any():
+    limits = max(_GROSS_ROW_ERROR, 10 * tolerance) * sizes.clamp(min=usual)
+    # A row of zeros is off by exactly its size.
+    if judges_rows and (wrong := errors > limits.masked_fill_(errors == sizes, 10 * tolerance * usual)).any():
         first = int(wrong.byte().argmax())
         return f"has {int(wrong.sum())} of {len(wrong)} rows that are wrong altogether; the first is row {first}"
     return None
@@ -97,5 +152,5 @@ def _element_fault(wrong: Any, output: Any, reference: Any, how: str) -> str | N
         return None
     first = int(wrong.flatten().byte().argmax())
     got, wanted = (tensor.flatten()[first].item() for tensor in (output, reference))
-    values = f"{got:.6g}, expected {wanted:.6g}" if _is_real(output) else f"{got}, expected {wanted}"
+    values = f"{got:.6g}, expected {wanted:.6g}" if is_real(output) else f"{got}, expected {wanted}"
     return f"has {int(wrong.sum())} of {wrong.numel()} elements {how}; the first, number {first}, is {values}"

@@ -1,70 +1,99 @@
 """Finds rows of an output that do not follow the inputs, because they are left unwritten or replayed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from perf_history.measure.suites.case import Case
-from perf_history.measure.suites.outputs import as_rows, fault_of, on_oracles_device, rounding_tolerance, widened
+from perf_history.measure.suites.forms import Outputs, is_packed, name_of
+from perf_history.measure.suites.outputs import as_rows, fault_of, is_real, on_oracles_device, widened
 from perf_history.measure.suites.state import State, assign, bytes_of, same_bits, tensors_of
 
 
-def replay_fault(case: Case, state: State, before: Sequence[Any], build: Callable[[int], Case]) -> str | None:
+def replay_fault(case: Case, state: State, before: Outputs, build: Callable[[int], Case]) -> str | None:
     """`before` is what the call gave for its own inputs. `build` makes the case anew from a seed; its own is 0."""
     other = build(1)
-    if not (new_inputs := _new_inputs(state, tensors_of(other))):
+    if new_inputs := _new_inputs(state, tensors_of(other)):
+        return _stale_fault(case, state, before, build, new_inputs, other)
+    try:
+        return _stale_fault(case, state, before, build, _shrunk_inputs(state), None)
+    finally:
+        # Tensors that no seed moves may be shared with later cases.
+        state.restore(accumulators=True)
+
+
+def _stale_fault(
+    case: Case,
+    state: State,
+    before: Outputs,
+    build: Callable[[int], Case],
+    new_inputs: dict[str, Any],
+    other: Case | None,
+) -> str | None:
+    if not new_inputs:
         return None
+    # A cache may watch the versions. That is fair for a weight, but not for all inputs at once.
+    unseen = all(path in new_inputs or state.is_blank(path) for path in state.tensors)
 
     def changed(target: Case) -> Case:
-        tensors = tensors_of(target)
-        for path in new_inputs.keys() & tensors.keys():
-            assign(tensors[path], new_inputs[path])
+        for path, tensor in tensors_of(target).items():
+            if path in new_inputs and new_inputs[path].shape == tensor.shape:
+                assign(tensor, new_inputs[path], unseen=unseen)
         return target
 
-    def same_rows(outputs: Sequence[Any]) -> dict[int, Any]:
+    def same_rows(outputs: Outputs) -> Outputs:
+        pairs = ((place, old, outputs.get(place)) for place, old in before.items())
         return {
-            index: (_row_bytes(old) == _row_bytes(new)).all(dim=1)
-            for index, (old, new) in enumerate(zip(before, outputs, strict=True))
+            place: (_row_bytes(old) == _row_bytes(new)).all(dim=1)
+            for place, old, new in pairs
             if old is not None and new is not None and (old.shape, old.dtype) == (new.shape, new.dtype)
         }
 
     state.restore(accumulators=True)
     # Zeros were right for the first inputs, so they belong to the output's form.
     stale = {
-        index: rows & _row_bytes(before[index]).any(dim=1).bool()
-        for index, rows in same_rows(changed(case).call_outputs()).items()
+        place: rows & _row_bytes(before[place]).any(dim=1).bool()
+        for place, rows in same_rows(changed(case).call_outputs()).items()
     }
     if not any(rows.any() for rows in stale.values()):
         return None
     # A row may rest on something that the suite prepared. Then it stays even in a case that was never called, and
     # moves only in one that was prepared from other numbers.
     uncalled = changed(build(0))
-    expected, tolerances = uncalled.expected_outputs(), case.tolerances(len(before))
-    stays_uncalled, stays_in_other = same_rows(uncalled.call_outputs()), same_rows(other.call_outputs())
-    for index in sorted(stale.keys() & stays_uncalled.keys() & stays_in_other.keys()):
-        rows, old = stale[index] & (~stays_uncalled[index] | stays_in_other[index]), before[index]
+    pairs = case.paired(before, uncalled.expected_outputs())
+    stays_uncalled = same_rows(uncalled.call_outputs())
+    stays_in_other = same_rows(other.call_outputs()) if other else {}
+    for place in (place for place in stale if place in stays_uncalled):
         # The other rows are not judged: they may rest on a weight that the first call packed.
-        reference = _rows(expected[index]).to(rows.device)
-        mixed = _rows(old).where(rows[:, None], reference)
-        if fault_of(mixed, reference, max(tolerances[index] or 0, rounding_tolerance(old)), case.atol):
+        rows = stale[place] & (~stays_uncalled[place] | stays_in_other.get(place, False))
+        if rows.any() and fault_of(*pairs[place], case.atol, rows):
             return (
-                f"output {index} stays the same in {int(rows.sum())} of {len(rows)} rows when the inputs change: "
-                "they are left unwritten, or replayed from an earlier call"
+                f"output {name_of(place)} stays the same in {int(rows.sum())} of {len(rows)} rows when the inputs "
+                "change: they are left unwritten, or replayed from an earlier call"
             )
     return None
 
 
 def _new_inputs(state: State, other: dict[str, Any]) -> dict[str, Any]:
-    kinds = [[(path, one.shape, one.dtype) for path, one in tensors.items()] for tensors in (state.tensors, other)]
+    kinds = [[(path, one.shape, one.dtype) for path, one in tensors.items()] for tensors in (state.initial, other)]
     if kinds[0] != kinds[1]:
         return {}
     differing = {path: one for path, one in other.items() if not same_bits(one, state.initial[path])}
+    # Memory that was never written differs too.
+    if state.inputs and differing.keys().isdisjoint(state.inputs):
+        return {}
     # Other indices or lengths may not fit what was derived from the first, and a kernel would write out of bounds.
-    real = {path: one for path, one in differing.items() if one.is_floating_point() or one.is_complex()}
+    real = {path: one for path, one in differing.items() if is_real(one)}
     return {path: one.detach().clone() for path, one in (real or differing).items()}
 
 
-def _rows(tensor: Any) -> Any:
-    return as_rows(widened(tensor))
+def _shrunk_inputs(state: State) -> dict[str, Any]:
+    """For a suite with a seed of its own. Signs, order and copies hold, but ratios do not: a norm would undo those."""
+    # Memory that torch did not allocate may be a file's, or read-only.
+    own = [path for path, tensor in state.tensors.items() if tensor.untyped_storage().resizable()]
+    real = {path: one for path in own if is_real(one := state.initial[path]) and not is_packed(one)}
+    return {
+        path: ((wide := widened(one)) * (0.5 + 0.25 / (1 + wide.abs()))).to(one.dtype) for path, one in real.items()
+    }
 
 
 def _row_bytes(tensor: Any) -> Any:

@@ -5,11 +5,12 @@ import functools
 import hashlib
 import inspect
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 from perf_history.measure.suites.case import Case
+from perf_history.measure.suites.forms import Outputs
 from perf_history.measure.suites.outputs import on_oracles_device
 
 # Enough for a model's layers, and an end to walking whatever else a closure holds.
@@ -24,11 +25,12 @@ class State:
     def __init__(self, case: Case) -> None:
         import torch
 
-        self.tensors = tensors_of(case)
+        objects = dict(_objects_of(case))
+        self.tensors = _tensors_among(objects.items())
         self.initial = {path: tensor.detach().clone() for path, tensor in self.tensors.items()}
         read = {id(value) for _, value in _objects_in(oracle=case.expected)}
-        self.inputs = [path for path, tensor in self.tensors.items() if id(tensor) in read]
-        found = [torch.default_generator, *(value for _, value in _objects_of(case))]
+        self.inputs = [path for path in self.tensors if id(objects[path]) in read]
+        found = [torch.default_generator, *objects.values()]
         for kind in {tensor.device.type for tensor in self.tensors.values()}:
             found += getattr(getattr(torch, kind, None), "default_generators", ())
         self._undo: list[Callable[[], object]] = []
@@ -43,11 +45,17 @@ class State:
     def has_changed(self, path: str) -> bool:
         return not same_bits(self.tensors[path], self.initial[path])
 
-    def restore(self, *, accumulators: bool = False) -> None:
+    def is_blank(self, path: str) -> bool:
         """Zeros that the oracle does not read are an accumulator, which the call itself must clear."""
+        return path not in self.inputs and not bytes_of(self.initial[path]).any()
+
+    def restore(self, *, accumulators: bool = False) -> None:
         for path, initial in self.initial.items():
-            if self.has_changed(path) and (accumulators or path in self.inputs or bytes_of(initial).any()):
-                assign(self.tensors[path], initial)
+            if self.has_changed(path) and (accumulators or not self.is_blank(path)):
+                if (tensor := self.tensors[path]).shape == initial.shape:
+                    assign(tensor, initial)
+                else:
+                    tensor.data = initial.clone()
         for undo in self._undo:
             undo()
 
@@ -57,17 +65,12 @@ class State:
 
 
 def tensors_of(case: Case) -> dict[str, Any]:
-    """By the path that leads to each."""
-    import torch
+    """By the path that leads to each. A numpy array is seen as a tensor in the same memory."""
+    return _tensors_among(_objects_of(case))
 
-    return {
-        path: value
-        for path, value in _objects_of(case)
-        if isinstance(value, torch.Tensor)
-        and not torch.nn.parameter.is_lazy(value)
-        and value.layout == torch.strided
-        and not (value.is_meta or value.is_nested or value.is_quantized)
-    }
+
+def name_in_suite(path: str) -> str:
+    return path.partition(".")[2]
 
 
 def bytes_of(tensor: Any) -> Any:
@@ -81,19 +84,23 @@ def bytes_of(tensor: Any) -> Any:
 def same_bits(first: Any, second: Any) -> bool:
     import torch
 
+    if first.shape != second.shape:
+        return False
     both = bytes_of(first), bytes_of(second)
     # A card compares words several times as fast as bytes.
     is_aligned = all(len(one) and len(one) % 4 == one.storage_offset() % 4 == 0 for one in both)
     return torch.equal(*(one.view(torch.int32) if is_aligned else one for one in both))
 
 
-def digest_of(outputs: Sequence[Any]) -> str:
+def digest_of(outputs: Outputs) -> str:
     """Of the sums of the rows and the columns of their bits: a card sums a gigabyte faster than it sends one."""
     import torch
 
-    digest = hashlib.sha256(repr([None if one is None else (one.shape, one.dtype) for one in outputs]).encode())
-    for output in (one for one in outputs if one is not None):
-        data = bytes_of(on_oracles_device(output)).clone()
+    kinds = [(place, None if one is None else (one.shape, one.dtype)) for place, one in outputs.items()]
+    digest = hashlib.sha256(repr(kinds).encode())
+    for output in (one for one in outputs.values() if one is not None):
+        data = bytes_of(on_oracles_device(output))
+        data = data.clone() if data.storage_offset() % 4 else data
         rest = len(data) % _DIGEST_ROW_BYTES
         table = data[: len(data) - rest].view(torch.int32).view(-1, _DIGEST_ROW_BYTES // 4).long()
         for part in table.sum(0), table.sum(1), data[len(data) - rest :]:
@@ -101,16 +108,35 @@ def digest_of(outputs: Sequence[Any]) -> str:
     return digest.hexdigest()
 
 
-def assign(tensor: Any, content: Any) -> None:
-    """As a caller would, so that whatever watches the tensor's version sees it."""
+def assign(tensor: Any, content: Any, *, unseen: bool = False) -> None:
+    """As a caller would, so that whatever watches the tensor's version sees it; or `unseen`, as a kernel would."""
     import torch
 
     # Autograd would refuse a backward whose graph was built before the change.
-    target = tensor.data if tensor.requires_grad else tensor
+    target = tensor.data if unseen or tensor.requires_grad else tensor
     # An expanded tensor has one element for all along such an axis.
     index = tuple(slice(None) if stride else slice(1) for stride in tensor.stride())
     with torch.inference_mode(tensor.is_inference()):
         target[index].copy_(content.detach()[index])
+
+
+def _tensors_among(objects: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    import numpy as np
+    import torch
+
+    found = {}
+    for path, value in objects:
+        if isinstance(value, np.ndarray) and value.flags.writeable:
+            with suppress(TypeError, ValueError):  # a type or strides that torch lacks
+                found[path] = torch.from_numpy(value)
+        elif (
+            isinstance(value, torch.Tensor)
+            and not torch.nn.parameter.is_lazy(value)
+            and value.layout == torch.strided
+            and not (value.is_meta or value.is_nested or value.is_quantized)
+        ):
+            found[path] = value
+    return found
 
 
 def _objects_of(case: Case) -> Iterator[tuple[str, Any]]:
@@ -139,11 +165,16 @@ def _parts(value: Any) -> Iterator[tuple[object, object]]:
             with suppress(ValueError):  # not assigned yet
                 yield name, cell.cell_contents
         yield from enumerate(value.__defaults__ or ())
+        yield from (value.__kwdefaults__ or {}).items()
     elif inspect.ismethod(value):
         yield "self", value.__self__
     elif isinstance(value, functools.partial):
         yield from (("func", value.func), *enumerate(value.args), *value.keywords.items())
-    elif isinstance(value, Mapping | list | tuple):
+    elif isinstance(value, Mapping | list | tuple | deque):
         yield from value.items() if isinstance(value, Mapping) else enumerate(value)
     else:
         yield from getattr(value, "__dict__", {}).items()
+        for slot in (slot for kind in type(value).__mro__ if "__slots__" in vars(kind) for slot in vars(kind).values()):
+            if inspect.ismemberdescriptor(slot):
+                with suppress(AttributeError):  # not assigned yet
+                    yield slot.__name__, slot.__get__(value)

@@ -1,8 +1,12 @@
 """The output check covers the calls that are timed."""
 
+import collections
+import dataclasses
 import functools
+import itertools
 import math
 
+import numpy as np
 import pytest
 import torch
 
@@ -87,6 +91,17 @@ def zero_row_lost_in_the_norm(x):
     return Case(call=lambda: x * (torch.arange(len(x), device=x.device) != 7)[:, None], expected=lambda: x)
 
 
+def small_row_of_zeros(_):
+    x = torch.randn(20_000, 8)
+    x[-1] = 0.2
+    return Case(call=lambda: torch.cat([x[:-1], x[-1:] * 0]).bfloat16(), expected=lambda: x)
+
+
+def wrong_on_every_other_call(phase, x):
+    factors = itertools.chain([2] * phase, itertools.cycle([2, 3]))
+    return Case(call=lambda: x * next(factors), expected=lambda: x * 2)
+
+
 @pytest.mark.parametrize(
     ("build", "fault"),
     [
@@ -100,11 +115,68 @@ def zero_row_lost_in_the_norm(x):
         (replayed_integers, "stays the same"),
         (stale_row, "stays the same in 1 of 100000 rows"),
         (zero_row_lost_in_the_norm, "1 of 100000 rows that are wrong altogether; the first is row 7"),
+        (small_row_of_zeros, "the first is row 19999"),
+        *((functools.partial(wrong_on_every_other_call, phase), "first call was right") for phase in (0, 1)),
     ],
 )
 def test_a_call_that_only_seems_right_is_wrong(build, fault, device):
     with pytest.raises(WrongResultError, match=fault):
         checked(build, device)
+
+
+def test_a_buffer_that_came_with_the_right_answer_does_not_hide_an_unwritten_row(device):
+    left_over = []
+
+    def build(x):
+        out = torch.zeros_like(x) if left_over else x * 2
+        left_over.append(out)
+        return Case(call=lambda: out[1:].copy_(x[1:] * 2), outputs=lambda _: out, expected=lambda: x * 2)
+
+    with pytest.raises(WrongResultError, match="is off by"):
+        checked(build, device)
+
+
+def kept_by(key, function):
+    results = {}
+    return lambda given: (
+        results[key(given)] if key(given) in results else results.setdefault(key(given), function(given))
+    )
+
+
+@dataclasses.dataclass(slots=True)
+class Pair:
+    first: object
+    second: object = None
+
+
+@pytest.mark.parametrize(
+    ("inputs", "function", "key"),
+    [
+        (lambda x: x, torch.exp, lambda x: (x.data_ptr(), x._version)),
+        (lambda _: torch.ones(8, 8), torch.exp, id),
+        (lambda _: torch.arange(64.0).view(8, 8), lambda x: x / x.norm(), id),
+        (lambda x: (x, (x > 0).nonzero()), lambda both: both[0].exp(), id),
+        (lambda x: x.cpu().numpy().copy(), np.exp, id),
+        (Pair, lambda pair: pair.first.exp(), id),
+        (lambda x: collections.deque([x]), lambda queue: queue[0].exp(), id),
+        (lambda x: (x, torch.empty(0)), lambda both: torch.exp(both[0], out=both[1].resize_(0)).clone(), id),
+        (lambda _: torch.randint(100, (64,)) + 2**62, lambda keys: keys ^ 1, id),
+    ],
+)
+def test_a_replay_is_found_for_each_kind_of_input(inputs, function, key, device):
+    def build(wrap, x):
+        given, call = inputs(x), wrap(function)
+        return Case(call=lambda: call(given), expected=lambda: function(given))
+
+    checked(functools.partial(build, lambda same: same), device)
+    with pytest.raises(WrongResultError, match="stays the same"):
+        checked(functools.partial(build, functools.partial(kept_by, key)), device)
+
+
+def test_a_tensor_that_cases_share_is_left_as_it_was(device):
+    shared = torch.ones(8, device=device)
+    checked(lambda _: Case(call=lambda: shared * 2, expected=lambda: shared * 2), device)
+    assert shared.tolist() == [1] * 8
 
 
 def in_place(x):
@@ -114,6 +186,44 @@ def in_place(x):
 def in_place_with_a_copy_for_the_oracle(x):
     before = x.clone()
     return Case(call=lambda: x.mul_(2), expected=lambda: before.double() * 2)
+
+
+def sorting_in_place_for_an_oracle_that_has_run(_):
+    keys, out = torch.randperm(64), torch.full((64,), 7)
+    right = keys.sort().values
+    return Case(call=lambda: out.copy_(keys.copy_(keys.sort().values)), expected=lambda: right)
+
+
+def with_a_workspace_and_a_buffer(x):
+    work, out = torch.ones_like(x), torch.ones_like(x)
+    return Case(call=lambda: torch.neg(torch.exp(x, out=work), out=out), expected=lambda: -x.double().exp())
+
+
+def transposing_in_place(x):
+    return Case(call=lambda: x.t_(), expected=lambda: x.t())
+
+
+def in_place_on_an_array(x):
+    rows = x.cpu().numpy().copy()
+    return Case(call=lambda: np.multiply(rows, 2, out=rows), expected=lambda: rows * 2)
+
+
+def with_a_table_packed_for_its_version(x):
+    rows, pack = torch.randint(64, (5,)), kept_by(lambda x: x._version, torch.clone)
+    return Case(call=lambda: pack(x)[rows], expected=lambda: x[rows])
+
+
+def refusing_other_inputs(x):
+    known = x.sum().item()
+    return Case(call=lambda: x * (1 / (x.sum().item() == known)), expected=lambda: x)
+
+
+BUILDS = itertools.count()
+
+
+def into_a_buffer_from_a_generator_without_a_seed(x):
+    x, out = x + next(BUILDS), torch.empty_like(x)
+    return Case(call=lambda: torch.neg(x, out=out), expected=lambda: -x)
 
 
 def accumulating_as_the_oracle_says(x):
@@ -226,7 +336,14 @@ def of_expanded_and_integer_inputs(x):
     ("build", "overwritten"),
     [
         (in_place, ["x"]),
-        (in_place_with_a_copy_for_the_oracle, []),
+        (in_place_with_a_copy_for_the_oracle, ["x"]),
+        (sorting_in_place_for_an_oracle_that_has_run, ["keys"]),
+        (with_a_workspace_and_a_buffer, []),
+        (refusing_other_inputs, []),
+        (transposing_in_place, ["x"]),
+        (in_place_on_an_array, ["rows"]),
+        (with_a_table_packed_for_its_version, []),
+        (into_a_buffer_from_a_generator_without_a_seed, []),
         (accumulating_as_the_oracle_says, ["total"]),
         (in_place_on_a_global, []),
         (into_part_of_a_buffer, []),
@@ -301,6 +418,12 @@ KEYS = torch.arange(32) + 2**62
         (SPECTRUM.real, SPECTRUM, {}, False),
         (KEYS, KEYS, {}, True),
         (KEYS ^ 1, KEYS, {}, False),
+        (KEYS ^ 1, KEYS, {"atol": 1e-3}, False),
+        (KEYS ^ 1, KEYS, {"atol": 1}, True),
+        (RANDOM.flatten() > 0.01, RANDOM.flatten() > 0, {"tolerance": 0.2}, True),
+        (-torch.zeros(4), torch.zeros(4), {}, True),
+        (torch.full((4,), 1e-200, dtype=torch.float64), torch.zeros(4), {}, False),
+        (torch.tensor([4.5]).to(torch.float8_e4m3fn), torch.tensor([4.24]), {"atol": 0.3}, True),
         (RANDOM > 0, RANDOM > 0, {}, True),
         (RANDOM > 0, RANDOM > 0.01, {}, False),
         *((RANDOM.to(kind), RANDOM, {}, True) for kind in (torch.float8_e4m3fn, torch.float8_e5m2)),
@@ -316,3 +439,60 @@ def test_each_kind_of_output_is_judged(output, expected, limits, is_right, devic
         assert not is_right
     else:
         assert is_right
+
+
+ABOVE = torch.ones(32, 32).triu(1).bool()
+
+
+def masked(value):
+    return lambda y: y[:32].masked_fill(ABOVE.to(y.device), value)
+
+
+# What the call makes of its result, and what the oracle makes of its own if that differs.
+FORMS = {
+    "nested": (lambda y: (y, (y + 1, [y.t(), None, y[:0]])), None),
+    "dict": (lambda y: {"a": y, "b": y[0]}, lambda y: {"b": y[0], "a": y}),
+    "dataclass": (lambda y: Pair(y, y[0]), lambda y: (y, y[0])),
+    "array": (lambda y: y.cpu().numpy()[::-1], lambda y: y.flip(0)),
+    "number": (lambda y: y.abs().sum().item(), None),
+    "large integer": (lambda y: 2**63 + int((y > 1).sum()), None),
+    "lists": (lambda y: y[:2].tolist(), None),
+    "ragged": (lambda y: torch.nested.nested_tensor([y[:3], y[3:]], layout=torch.jagged), None),
+    "uint64": (lambda y: y.abs().long().to(torch.uint64), None),
+    "fp4": (lambda y: y.abs().byte().view(torch.float4_e2m1fn_x2), None),
+    "saturated fp8": (
+        lambda y: (y.flatten() * 400).clamp(-448, 448).to(torch.float8_e4m3fn),
+        lambda y: y.flatten() * 400,
+    ),
+    "tiny": (lambda y: y.double() * 1e-200, None),
+    "huge": (lambda y: y.double() * 1e300, None),
+    "mask of -1e4": (lambda y: masked(-1e4)(y).bfloat16(), masked(-1e4)),
+    "added mask": (lambda y: y[:32] - 1e9 * ABOVE.to(y.device), None),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_each_form_of_result_is_judged(name, device):
+    form, oracles_form = FORMS[name]
+
+    def build(factor, x):
+        return Case(call=lambda: form(x * factor), expected=lambda: (oracles_form or form)(x.double() * 2))
+
+    checked(functools.partial(build, 2), device)
+    with pytest.raises(WrongResultError):
+        checked(functools.partial(build, 3), device)
+
+
+@pytest.mark.parametrize(
+    ("result", "limits", "error", "words"),
+    [
+        ({"a": 1, "b": (2, 4)}, {}, WrongResultError, "output b.1 has 1 of 1 elements that differ"),
+        ({"a": 1, "c": (2, 3)}, {}, WrongResultError, "an output c.0, and the oracle none of that name"),
+        ({"a": "done"}, {}, TypeError, "output a is a str, which cannot be compared"),
+        (torch.ones(1, device="meta"), {}, TypeError, "output 0 is a meta tensor"),
+        ((1, 2, 3), {"tolerance": [0, 0]}, ValueError, "has 2 values for 3 outputs"),
+    ],
+)
+def test_a_fault_in_a_result_is_named(result, limits, error, words, device):
+    with pytest.raises(error, match=words):
+        checked(lambda _: Case(call=lambda: result, expected=lambda: {"a": 1, "b": (2, 3)}, **limits), device)

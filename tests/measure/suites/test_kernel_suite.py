@@ -3,9 +3,10 @@ import json
 import pytest
 import torch
 
-from perf_history import Case
+from perf_history import Case, KernelSuite, Peer
 from perf_history.measure.devices.cpu import CpuDevice
 from perf_history.measure.suites.case import WrongResultError
+from perf_history.measure.suites.kernel_case import KernelCase
 from perf_history.model.measurement import Measurement
 from perf_history.report.measurements import format_measurements
 from perf_history.results.measurements import measurement_json
@@ -151,11 +152,24 @@ def test_an_oracle_that_hands_back_an_input_is_not_changed_by_the_call():
         Case(call=lambda: x.mul_(2), expected=lambda: x).check()
 
 
+def test_a_peers_setup_cannot_change_the_problem():
+    class Product(KernelSuite):
+        device = "cpu"
+
+        def case(self):
+            x = torch.randn(4, 4)
+            easier = Peer(setup=lambda: x.zero_().clone)
+            return Case(call=lambda: x @ x, expected=lambda: x @ x, peers={"easier": easier})
+
+    with pytest.raises(ValueError, match="its setup changed the input x"):
+        KernelCase(Product(), (), "easier").check(None)
+
+
 @pytest.mark.parametrize(("variable", "threads"), [("", 1), ("3", 3)])
 def test_a_cpu_is_timed_on_one_thread_unless_asked_and_the_method_says_so(monkeypatch, variable, threads):
     monkeypatch.setenv("OMP_NUM_THREADS", variable)
     device, usual, seen = CpuDevice(), torch.get_num_threads(), set()
-    device.time_calls(lambda: seen.add(torch.get_num_threads()), 2)
+    device.time_each([lambda: seen.add(torch.get_num_threads())], 2)
     assert (seen, torch.get_num_threads()) == ({threads}, usual)
     assert f"threads={threads}" in device.method
 
