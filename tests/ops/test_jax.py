@@ -14,12 +14,14 @@ from pathlib import Path
 import pytest
 
 from tests.framework.levels import grid, on_cards
+from tests.support import headers
 
 pytestmark = [
     pytest.mark.skipif(find_spec("jax_tvm_ffi") is None, reason="needs the jax extra"),
     pytest.mark.devices("cpu", "cuda"),
 ]
 PAGE = Path(__file__).parents[2] / "docs/operators/jax.md"
+USE_HEADER = "from tile_ops.runtime import cpu; cpu.TILELANG_TEMPLATE_PATH = TL_TEMPLATE_PATH"
 RUN = "from tests.ops.jax_checks import run; run(*arguments)"
 
 
@@ -31,6 +33,9 @@ def worker():
 
 @pytest.fixture
 def check(worker, device, seed):
+    if device.type == "cpu":
+        worker.submit(exec, USE_HEADER, headers.variables()).result()
+
     def check(name, *arguments):
         worker.submit(exec, RUN, {"arguments": (name, device.type, seed, *arguments)}).result()
 
@@ -52,7 +57,6 @@ def test_stream_mix_under_vmap_is_one_launch(check):
     default=[(2, 70, None, None), (2, 1, 2, None), (2, 9, 1, None), (2, 0, 3, [2, 2])],
     full=on_cards([(1, 2100, 1, None), (3, 1, 2, [1, 1, 0])]),
 )
-@pytest.mark.level(2)
 def test_wkv_and_its_gradients(check, batch, length, states, state_map):
     check("wkv", "bfloat16", 64, batch, length, states, state_map)
 

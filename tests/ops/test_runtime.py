@@ -14,6 +14,7 @@ import torch
 import tile_ops
 import tile_ops_kernels
 from tests.ops.engram_cases import CLAMP, EPS, random_inputs
+from tests.support import headers
 from tile_ops.runtime import cpu, cuda, operator
 from tile_ops.runtime.cache import cached_folder
 from tile_ops.runtime.fingerprint import Fingerprint
@@ -31,6 +32,7 @@ def copy_checkout(folder):
 def probe(checkout, cache, **environment):
     """Run `checkout_probe.py` on a checkout; return its report and what it printed before that."""
     environment = {**os.environ, "PYTHONPATH": str(checkout), "TILELANG_CACHE_DIR": str(cache), **environment}
+    environment |= headers.variables()
     result = subprocess.run([sys.executable, PROBE], env=environment, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stderr
     printed, _, report = result.stdout.rstrip().rpartition("\n")

@@ -17,6 +17,7 @@ from perf_history.measure.generated import cubin
 from perf_history.measure.generated.capture import captured
 from perf_history.measure.generated.text import entry_names, plain_c, plain_mlir
 from perf_history.measure.suites.pytest_.timing import time_call
+from tests.support.headers import precompiled_header  # noqa: F401
 from tile_ops import engram_fused_weight
 
 SOURCE = """#include <a.h>
