@@ -8,6 +8,7 @@ import venv
 import zipfile
 from pathlib import Path
 
+import pip
 import pytest
 
 from tests.support import toy
@@ -33,14 +34,14 @@ pytestmark = pytest.mark.skipif(os.environ.get("PERF_HISTORY_READY") == "1", rea
 
 def run(*command, cwd=None):
     clean = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    # Also for the pips that a build starts. Little of what they install is ever imported.
+    clean["PIP_COMPILE"] = "0"
     done = subprocess.run(command, cwd=cwd, env=clean, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
-@pytest.mark.parametrize("is_git_url", [False, True], ids=["wheel", "git"])
-@pytest.mark.level(2)
-def test_an_install_works_without_torch_on_a_foreign_project(repository, tmp_path, is_git_url):
+def test_a_wheel_and_a_git_url_work_without_torch_on_a_foreign_project(repository, tmp_path):
     source = ScratchRepository(tmp_path / "source")
     for name in SHIPPED:
         (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source.root / name)
@@ -50,16 +51,22 @@ def test_an_install_works_without_torch_on_a_foreign_project(repository, tmp_pat
     packages = {name.split("/")[0] for name in zipfile.ZipFile(wheel).namelist() if "dist-info" not in name}
     assert packages == {"perf_history", "tile_ops", "tile_ops_kernels"}
 
-    venv.create(tmp_path / "clean", with_pip=True, symlinks=True)
-    pip, command = (tmp_path / "clean/bin" / name for name in ("pip", "perf-history"))
-    commit = toy.start(repository, FOREIGN_PROJECT, FOREIGN_SUITE)
-    run(pip, "install", "--no-compile", f"git+file://{source.root}" if is_git_url else wheel)
-    assert "torch" not in run(pip, "freeze")
-    run(command, "run", "HEAD", cwd=repository.root)
-    page = Path(run(command, "report", "--out", tmp_path / "site", cwd=repository.root).splitlines()[-1])
-    assert commit in page.read_text()
+    venv.create(tmp_path / "clean", symlinks=True)
+    # With its bytecode. ensurepip would take seconds to compile it.
+    shutil.copytree(Path(pip.__file__).parent, next(tmp_path.glob("clean/lib/*/site-packages")) / "pip")
+    pip_in_it, command = [tmp_path / "clean/bin/python", "-m", "pip"], tmp_path / "clean/bin/perf-history"
+    commits = [toy.start(repository, FOREIGN_PROJECT, FOREIGN_SUITE)]
+    # The second finds the dependencies there, which are most of the work.
+    for requirement in (wheel, f"git+file://{source.root}"):
+        run(*pip_in_it, "install", requirement)
+        assert "torch" not in run(*pip_in_it, "freeze")
+        run(command, "run", "HEAD", "--threshold", "1000%", cwd=repository.root)
+        page = Path(run(command, "report", "--out", tmp_path / "site", cwd=repository.root).splitlines()[-1])
+        assert commits[-1] in page.read_text()
+        run(*pip_in_it, "uninstall", "--yes", "perf-history")
+        commits.append(repository.commit("Next", toy.library(add=101)))
     costs = toy.stored(repository).query("benchmark == 'ops.track_cost'")
-    assert dict(zip(costs["commit"], costs["value"], strict=True)) == {commit: 100}
+    assert dict(zip(costs["commit"], costs["value"], strict=True)) == {commits[0]: 100, commits[1]: 101}
 
 
 @pytest.mark.level(2)
