@@ -94,7 +94,6 @@ def test_a_wrong_level_device_or_record_is_named(pytest_in, tmp_path):
     assert "device_memory.json: Expecting value" in pytest_in(GRIDS, "--refresh-mem", exit_code=4)
 
 
-@pytest.mark.level(2)
 def test_workers_get_a_card_each_and_the_same_inputs_and_record_their_memory(pytest_in, tmp_path):
     host = AscendHost(tmp_path / "host")
     host.show(Card(0), Card(1), Card(2), Card(3))

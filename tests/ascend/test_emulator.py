@@ -122,7 +122,6 @@ def test_the_host_entry_checks_the_arguments(card):
 
 
 @pytest.mark.level(1)
-@pytest.mark.level(2)
 def test_a_suite_that_uses_the_emulator_stores_no_time(repository, pytestconfig):
     suite = f"""
         import sys

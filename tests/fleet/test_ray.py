@@ -39,7 +39,6 @@ def hang_once(marker, condition):
     return f"if {condition} and not {path}.exists(): {path}.write_text(str(os.getpid())); time.sleep(600)"
 
 
-@pytest.mark.level(2)
 def test_twenty_commits_are_each_stored_once_although_a_node_is_killed(repository, cluster, tmp_path):
     log, marker = tmp_path / "log", tmp_path / "hanging"
     # Ray's own value of the variable would make this a series of another timing method.

@@ -105,7 +105,6 @@ def finish(scenario):
 
 
 @pytest.mark.parametrize("seed", killing.seeds(full=40, default=1))
-@pytest.mark.level(2)
 def test_a_killed_run_loses_nothing_frees_its_cards_and_is_finished_by_the_next(rehearsed, seed, tmp_path):
     original, steps = rehearsed
     # Most steps remove a file of a checkout, and one of those is like the next.

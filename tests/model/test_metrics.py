@@ -2,15 +2,12 @@
 
 import shutil
 
-import pytest
-
 from tests.support.browser import Visitor, chromium
 from tests.support.places import ROOT
 
 ROW = 'Metric("energy", "energy_j", "energy", "J", Limits(0.1, 0), "energy"),'
 
 
-@pytest.mark.level(2)
 def test_one_more_row_is_imported_stored_judged_exported_and_drawn(repository, tmp_path):
     package = shutil.copytree(ROOT / "perf_history", repository.root / "perf_history")
     table = package / "model/metrics.py"

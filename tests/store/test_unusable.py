@@ -32,7 +32,6 @@ def bound_by_modes(repository, *arguments):
     return subprocess.run(command, cwd=repository.root, capture_output=True, text=True, timeout=600)
 
 
-@pytest.mark.level(2)
 def test_a_read_only_store_is_read_and_costs_no_measurement(slowed):
     slowed.perf_history("run", "--rounds", "1", *ONE_CASE)
     for folder in (slowed.store, *slowed.store.iterdir()):

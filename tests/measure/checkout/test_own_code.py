@@ -159,7 +159,6 @@ def test_two_runs_at_once_are_both_stored_and_never_time_together(repository, tm
     assert toy.values_by_commit(repository) == {commits[0]: [100], commits[1]: [101]}
 
 
-@pytest.mark.level(2)
 def test_the_machine_is_the_device_and_not_the_host(repository, tmp_path):
     def run_on(host, card):
         site = Path(tmp_path, host + card)

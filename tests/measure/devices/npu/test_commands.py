@@ -46,7 +46,6 @@ def test_a_crash_in_the_trace_costs_its_own_case_alone(project, tmp_path, torch_
     assert (cases[2]["kernel_count"], cases[2]["value"]) == (1, pytest.approx(1.131e-6, rel=0.005))
 
 
-@pytest.mark.level(2)
 def test_a_pytest_benchmark_gets_the_cards_timer_and_its_ceiling(project, tmp_path, torch_preloaded):
     test = """
         import torch, torch_npu

@@ -45,7 +45,6 @@ EXPORTS, MOST_NPU_SMI_CALLS = ROUNDS + 1, ROUNDS + 6
 
 
 @grid("cases", core=[3], full=[WHOLE_GRID])
-@pytest.mark.level(2)
 def test_only_the_oracles_grow_with_the_cases(repository, host, tmp_path, torch_preloaded, cases):
     kernel_toy.start(repository, SUITE.format(cases=cases, calls=str(host.root / "calls")), body="return x * 2")
     repository.write(kernel_toy.library("return (x * 2).clone() if len(x) == 256 else x * 2"))

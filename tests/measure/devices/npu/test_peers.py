@@ -12,7 +12,6 @@ PEERS = """peers={
 },"""
 
 
-@pytest.mark.level(2)
 def test_a_peer_gets_the_cards_timer_and_a_trace_of_its_own(repository, tmp_path, torch_preloaded):
     (tmp_path / THROWAWAY_MARK).touch()
     kernel_toy.start(repository, kernel_toy.SUITE.replace("bytes_moved=", f"{' '.join(PEERS.split())} bytes_moved="))
