@@ -56,6 +56,7 @@ class Project:
         rounds: int | None = None,
         save: AnyPath | None = None,
         baseline: AnyPath | None = None,
+        strict: bool = False,
         peers: bool = True,
         threshold: float | str | None = None,
         min_delta_us: float | None = None,
@@ -77,6 +78,7 @@ class Project:
             list_only=list_only,
             save=Path(save).expanduser() if save else None,
             baseline=Path(baseline).expanduser() if baseline else None,
+            strict=strict,
             peers=peers,
         )
         project = self._open(measures=True).with_options(request.options)

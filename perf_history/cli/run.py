@@ -10,7 +10,7 @@ from perf_history.cli.options import LIMITS, MEASURING, PLACES, call_project, co
 _Peers = Annotated[bool, typer.Option("--peers/--no-peers", help="Also time the peers that the cases declare.")]
 
 
-@command(*LIMITS, "config", *MEASURING, "as_json")
+@command(*LIMITS, "strict", "config", *MEASURING, "as_json")
 def bench(
     list_only: Annotated[bool, typer.Option("--list", help="Name the cases and time nothing.")] = False,
     rounds: Annotated[int | None, typer.Option(help="Fresh processes to measure each case in.")] = None,

@@ -115,9 +115,9 @@ def compare(project: Workspace, request: CompareRequest, between: Between | None
     return RangeComparison(**judged, interval=found[0], track=(machine, env), base_name=short(request.base))
 
 
-def baseline_side(path: Path, machine: str) -> Side:
+def baseline_side(path: Path, machine: str, sheet: SheetOptions | None) -> Side:
     """A file that holds several machines' values gives those of `machine`."""
-    side = _read_file(str(path), None, None)
+    side = _read_file(str(path), None, sheet)
     if len(machines := side.distinct("machine") - {""}) < 2:
         return side
     if machine not in machines:
@@ -126,14 +126,21 @@ def baseline_side(path: Path, machine: str) -> Side:
 
 
 def against_baseline(
-    project: Workspace, base: Side, rows: Sequence[Measurement], selection: Selection, command: str, problems: list[str]
+    project: Workspace,
+    base: Side,
+    rows: Sequence[Measurement],
+    selection: Selection,
+    command: str,
+    problems: list[str],
+    *,
+    strict: bool,
 ) -> ComparisonResult | None:
     """Judges what `bench` has measured. None if that is nothing, for a reason that is among the `problems`."""
     if not rows:
         return None
     table = tables.from_records([replace(row, full_suite=True).columns() for row in rows])
     head = Side("working tree", tables.to_frame(table, tables.FRAME_COLUMNS), is_file=False)
-    return _judged(project, base, head, selection, command, problems)
+    return _judged(project, base, head, selection, command, problems, strict=strict)
 
 
 def _judged(
@@ -144,7 +151,7 @@ def _judged(
     command: str,
     problems: list[str],
     *,
-    strict: bool = False,
+    strict: bool,
 ) -> ComparisonResult:
     (base_sides, base_clocks), (head_sides, head_clocks) = _matched_sides(base, head)
     cases = selection.choose(dict.fromkeys([*head_sides, *base_sides]))

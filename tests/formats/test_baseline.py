@@ -100,3 +100,10 @@ def test_bench_saves_a_baseline_and_is_judged_against_it(repository, tmp_path):
     assert toy.verdicts(result.to_dict()["comparison"]) == {("add", 1): "slower", ("mul", 1): "same"}
     found = toy.verdicts(project.bench(baseline=path, rounds=1, device="cpu").comparison.to_dict())
     assert [case for case, verdict in found.items() if verdict != "same"] == [("add", 2)]
+
+    repository.write({"benchmarks/ops.py": toy.SUITE.replace("latency(op, size)", "latency(op, 2 * size)")})
+    lenient, strict = (project.bench(baseline=path, strict=one, rounds=1, device="cpu") for one in (False, True))
+    assert (lenient.comparison.counts(), lenient.exit_code, strict.exit_code) == ({"undecided": 4}, 0, 1)
+    assert "--strict" in strict.comparison.command
+    with pytest.raises(perf_history.UserError, match="with --baseline"):
+        project.bench(strict=True)

@@ -67,7 +67,7 @@ def _obstacle(comparison: Comparison) -> str:
     """Why cases were not compared, and what to do, unless the head's own faults are the thing to mend."""
     if uncompared := [case for case in comparison.cases if case.verdict == "uncompared"]:
         if uncompared[0].is_unconfirmed:
-            cause = "The change alters their workload, and the base's no longer runs on the head"
+            cause = "The change may alter their workload, and the base's cannot be run on the head's code"
             return f". {cause}. Alter the workload in a change of its own, or else accept these cases."
         remedy = "Mend the base or the settings build_command, source_roots and environment, or else accept these cases"
         cause = first_line(uncompared[0].reason).removeprefix("on the base, ")

@@ -38,6 +38,16 @@ def test_a_slower_commit_is_gated_and_bisected(project, repository):
     assert project.bisect("HEAD~2", "HEAD").commit.hash == slow
 
 
+def test_a_baseline_may_be_the_commands_own_sheet(project, tmp_path):
+    sheet, saved = tmp_path / "ops.csv", tmp_path / "saved.jsonl"
+    rows = [f"{n},{n * 100e-3},{n * 50e-3}" for n in (1, 2)]
+    sheet.write_text("\n".join(["N,add,mul", *rows]))
+    found = toy.verdicts(project.bench(baseline=sheet, save=saved, rounds=1).comparison.to_dict())
+    assert found == {(1, "add"): "same", (2, "add"): "same", (1, "mul"): "slower", (2, "mul"): "slower"}
+
+    assert project.bench(baseline=saved, rounds=1).comparison.counts() == {"same": 4}
+
+
 def test_a_change_cannot_hide_its_slowdown_by_editing_the_program(project, repository):
     repository.write({**toy.library(mul=200), "scripts/bench.py": SCRIPT.replace("1e3", "5e2")})
     result = project.gate("main", select="n=1")
