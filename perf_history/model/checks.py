@@ -42,9 +42,9 @@ class CheckFacts:
         """The oracle and the tolerance may lie in the project's code, where each side has its own."""
         if overwritten := set(head.overwritten) - set(self.overwritten):
             return f"the call now overwrites its input {min(overwritten)}"
-        is_admitted = len(self.outputs) != len(head.outputs) or all(
-            map(OutputSample.admits, self.outputs, head.outputs)
-        )
+        # Each of the base's outputs must still be there, in its order. The head may add others.
+        theirs = iter(head.outputs)
+        is_admitted = all(any(map(ours.admits, theirs)) for ours in self.outputs)
         if self.inputs and self.inputs == head.inputs and not is_admitted:
             return "its output passes the change's oracle and tolerance, but not the base's"
         return None

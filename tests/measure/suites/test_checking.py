@@ -385,6 +385,18 @@ def test_a_change_that_overwrites_another_input_weakens_the_check(device):
     assert adding(True).weakening_in(adding(False)) == "the call now overwrites its input y"
 
 
+def test_a_change_may_add_an_output_but_not_drop_one(device):
+    def giving(*factors):
+        def build(x):
+            return Case(call=lambda: [x * one for one in factors], expected=lambda: [x * one for one in factors])
+
+        return checked(build, device)
+
+    assert giving(2).weakening_in(giving(1, 2)) is None
+    assert "not the base's" in giving(2).weakening_in(giving(1, 3))
+    assert "not the base's" in giving(1, 2).weakening_in(giving(1))
+
+
 def test_outputs_for_inputs_that_were_not_found_are_not_compared(device):
     def scaled(factor):
         return checked(
