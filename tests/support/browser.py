@@ -7,11 +7,14 @@ from contextlib import contextmanager
 
 import pytest
 
-PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+# The first has no windows or menus to build, and takes a quarter less time.
+PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 # The browser's own interface, which it builds for each new tab, would take more time than the site does.
 ARGUMENTS = [
     "--disable-gpu",
     "--disable-features=SpareRendererForSitePerProcess,WebUIOmniboxPopup,WebUIOmniboxAimPopup",
+    # No page lives long enough to pay for optimising Plotly, or for collecting its garbage often.
+    "--js-flags=--no-opt --no-maglev --min-semi-space-size=64",
 ]
 # Only a page that never settles should run into this.
 PATIENCE_MS = 120_000
