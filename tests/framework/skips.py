@@ -17,7 +17,7 @@ EXPECTED = [
     # A shallow clone, or an archive.
     r"lacks the example's commits",
     # What a container may forbid.
-    r"^needs a mount namespace|setpriv cannot change that|will not reserve that much address space",
+    r"^needs a mount namespace|will not reserve that much address space",
     # A second browser is too large to ask of every machine.
     r"^needs Firefox and geckodriver",
     # The caller's choice.

@@ -8,8 +8,9 @@ from tests.support.places import ROOT
 ROW = 'Metric("energy", "energy_j", "energy", "J", Limits(0.1, 0), "energy"),'
 
 
-def test_one_more_row_is_imported_stored_judged_exported_and_drawn(repository, tmp_path):
-    package = shutil.copytree(ROOT / "perf_history", repository.root / "perf_history")
+def test_one_more_row_is_imported_stored_judged_exported_and_drawn(repository, tmp_path, monkeypatch):
+    package = shutil.copytree(ROOT / "perf_history", tmp_path / "edited/perf_history")
+    monkeypatch.setenv("PYTHONPATH", str(package.parent))
     table = package / "model/metrics.py"
     table.write_text(table.read_text().replace("METRICS = (", f"METRICS = ({ROW}"))
     repository.write({"r.csv": "commit,machine,benchmark,time_us,energy_j\na,card,op,1,2\nb,card,op,1,3\n"})

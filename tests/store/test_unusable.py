@@ -2,19 +2,22 @@
 
 import json
 import os
-import shutil
-import subprocess
-import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from perf_history.store.schema import FORMAT_VERSION, FORMAT_VERSION_KEY
+from tests.framework import warm
 from tests.support import toy
 
-# Root ignores a file's mode until it gives up this capability.
-BOUND_BY_MODES = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+# Root ignores a file's mode until it gives up its capabilities. The number is the version of capset's arguments.
+BOUND_BY_MODES = """
+import ctypes
+from perf_history.cli.main import main
+assert ctypes.CDLL(None).capset((ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()) == 0
+main()
+"""
 ONE_CASE = ("-K", "op=add and size=1")
 
 
@@ -26,10 +29,7 @@ def slowed(repository):
 
 
 def bound_by_modes(repository, *arguments):
-    if BOUND_BY_MODES and (not shutil.which("setpriv") or subprocess.run([*BOUND_BY_MODES, "true"]).returncode):
-        pytest.skip("root can write everywhere, and setpriv cannot change that here")
-    command = [*BOUND_BY_MODES, sys.executable, "-m", "perf_history", *arguments]
-    return subprocess.run(command, cwd=repository.root, capture_output=True, text=True, timeout=600)
+    return warm.run(["-c", BOUND_BY_MODES, *arguments], [warm.COMMAND], repository.root, dict(os.environ))
 
 
 def test_a_read_only_store_is_read_and_costs_no_measurement(slowed):
