@@ -1,5 +1,6 @@
 """The data of the Compare page: the same values as in the views, but by commit, so that two commits load quickly."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, pairwise
 
@@ -14,12 +15,11 @@ from perf_history.report.site.contents import (
     Track,
     case_label,
     commit_document,
-    limits_document,
     owners_of,
     tracks_of,
 )
 from perf_history.report.site.packing import Document
-from perf_history.report.site.readings import readings_of
+from perf_history.report.site.readings import Readings
 from perf_history.system.commits import short
 
 _VALUES_IN_A_BLOCK = 20_000
@@ -47,8 +47,10 @@ def compare_documents(contents: Contents, off_branch: History | None) -> Iterato
     cases: dict[tuple[str, str, str], int] = {}
     case_records: list[Document] = []
     blocks: dict[tuple[str, str], list[Document]] = {}
+    min_deltas: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)  # they depend on the machine's timer
     file_names = (f"values-{number}" for number in count())
     for history, tracks, offset in _parts(contents, off_branch):
+        readings = Readings(history) if history is off_branch else contents.readings
         for track in tracks:
             numbers = []
             for series in track.series:
@@ -56,9 +58,15 @@ def compare_documents(contents: Contents, off_branch: History | None) -> Iterato
                 if key not in cases:
                     cases[key] = len(cases)
                     names = {"benchmark": benchmark, "key": params, "label": case_label(params), "unit": unit}
-                    case_records.append({**names, **limits_document(series.limits)})
+                    limits = {
+                        "higherIsBetter": int(series.limits.higher_is_better),
+                        "threshold": series.limits.threshold,
+                    }
+                    case_records.append(names | limits)
+                if series.limits.min_delta:
+                    min_deltas[track.machine, track.env][cases[key]] = series.limits.min_delta
                 numbers.append(cases[key])
-            for positions, block in _blocks(history, track, numbers, offset):
+            for positions, block in _blocks(history, readings, track, numbers, offset):
                 name = next(file_names)
                 blocks.setdefault((track.machine, track.env), []).append({"name": name, "positions": positions})
                 yield name, block
@@ -75,7 +83,10 @@ def compare_documents(contents: Contents, off_branch: History | None) -> Iterato
         for alert in contents.alerts
         for case in alert.cases
     ]
-    index = [{"machine": machine, "env": env, "blocks": own} for (machine, env), own in blocks.items()]
+    index = [
+        {"machine": machine, "env": env, "blocks": own, "minDeltas": min_deltas[machine, env]}
+        for (machine, env), own in blocks.items()
+    ]
     yield "compare", {"tracks": index, "cases": packing.table(case_records), "changes": packing.table(changes)}
 
 
@@ -85,7 +96,9 @@ def _parts(contents: Contents, off_branch: History | None) -> Iterator[tuple[His
         yield off_branch, tracks_of(off_branch), len(contents.history.timeline.entries)
 
 
-def _blocks(history: History, track: Track, cases: list[int], offset: int) -> Iterator[tuple[Document, Document]]:
+def _blocks(
+    history: History, readings: Readings, track: Track, cases: list[int], offset: int
+) -> Iterator[tuple[Document, Document]]:
     points = points_of(track.series)
     case = np.array(cases, np.int32)[owners_of(track.series)]
     order = np.argsort(history.points.position[points], kind="stable")
@@ -105,6 +118,6 @@ def _blocks(history: History, track: Track, cases: list[int], offset: int) -> It
             "value": packing.numbers(history.points.value[points[start:stop]]),
             "status": packing.texts(codes["status"][rows], statuses),
             **{name: packing.indices(codes[name][rows].astype(np.int32)) for name in _SETUP},
-            "readings": readings_of(history, points[start:stop], lambda name, row: int(codes[name][row])),
+            "readings": readings.of(points[start:stop], lambda name, row: int(codes[name][row])),
         }
         yield packing.indices(np.unique(position[start:stop]) + offset), columns

@@ -22,6 +22,7 @@ from perf_history.model.case import SeriesKey, describe_params
 from perf_history.model.limits import Limits
 from perf_history.report.site.columns import Columns
 from perf_history.report.site.packing import Document
+from perf_history.report.site.readings import Readings
 from perf_history.system.commits import short
 
 _LONGEST_SUBJECT = 300
@@ -52,7 +53,7 @@ class Contents:
     """A history and its alerts, with the look-ups that several pages need."""
 
     def __init__(self, history: History, alerts: Sequence[Alert], round_spreads: Mapping[SeriesKey, float]) -> None:
-        self.history, self.columns = history, Columns(history)
+        self.history, self.columns, self.readings = history, Columns(history), Readings(history)
         self.alerts = by_urgency(alerts)
         self.is_doubtful = doubtful_points(history)
         self.sensitivities = sensitivities(history, round_spreads, self.is_doubtful)

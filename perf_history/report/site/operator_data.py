@@ -18,7 +18,6 @@ from perf_history.report.site.contents import BenchmarkView, Contents, limits_do
 from perf_history.report.site.kernel_data import kernel_columns
 from perf_history.report.site.packing import Document
 from perf_history.report.site.peer_data import peer_documents
-from perf_history.report.site.readings import readings_of
 from perf_history.system.commits import short
 
 _SETUP_NAMES = {"method": "timing method", "benchmark_version": "benchmark version", "workload_version": "workload"}
@@ -62,7 +61,7 @@ def view_document(contents: Contents, view: BenchmarkView, kernel_files: dict[st
         "columns": packed | peer_columns | kernel_columns(contents, points),
         **({"peers": peers} if peers else {}),
         "runs": {index: _runs(contents, points[index]) for index in np.flatnonzero(has_several_runs).tolist()},
-        "readings": readings_of(history, points, columns.text),
+        "readings": contents.readings.of(points, columns.text),
         "setupChanges": _setup_changes(contents, view, points),
         "alerts": [alert_summary(contents, alert) for alert in alerts.values()],
         "kernelFiles": [(name, kernel_files[name]) for name in kernels if name in kernel_files],

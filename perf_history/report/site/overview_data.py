@@ -1,7 +1,7 @@
 """The catalog: all that the first page shows, and all that it loads."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ from perf_history.system.text import first_line
 _MOST_ALERTS = 6
 _MOST_FAILING = 100
 _SPARK_HEIGHT = 99
+_ACTIVE = ("open", "unconfirmed")
 # A sparkline spans at least this share of its value, so that noise looks flat.
 _LEAST_SPARK_RANGE = 0.1
 
@@ -108,12 +109,11 @@ def _view_record(contents: Contents, view: BenchmarkView) -> Document:
     tails = [position[series.points][-RECENT_COMMITS - 1 :] for series in view.series]
     positions = np.unique(np.concatenate(tails))[-RECENT_COMMITS - 1 :]
     active = {
-        alert.id: alert.direction == "faster"
+        alert.id
         for series in view.series
         for alert, case in contents.changes[series.key]
-        if case.state in ("open", "unconfirmed")
+        if case.state in _ACTIVE and alert.direction != "faster"
     }
-    gains = sum(active.values())
     recent = _recent(contents, view, positions)
     limits = view.series[0].limits
     ceiling, has_peak = _ceiling(contents, recent.series, peak_shares), contents.columns.has_peak(view.series[0])
@@ -122,10 +122,8 @@ def _view_record(contents: Contents, view: BenchmarkView) -> Document:
         "benchmark": view.benchmark,
         "unit": view.unit,
         "higherIsBetter": int(limits.higher_is_better),
-        "threshold": limits.threshold,
         "cases": len(view.series),
-        "attention": len(active) - gains,
-        "gains": gains,
+        "attention": len(active),
         "retired": int(positions[-1] < view.track.positions[-RECENT_COMMITS:][0]),
         **_trend(contents, recent, limits.higher_is_better),
         "ceiling": ceiling,
@@ -155,7 +153,7 @@ def _recent(contents: Contents, view: BenchmarkView, positions: Indices) -> _Rec
 
 def _trend(contents: Contents, recent: _Recent, higher_is_better: bool) -> Document:
     if not recent.series:
-        return dict.fromkeys(("latest", "range", "change", "worst", "noise", "spark"))
+        return dict.fromkeys(("latest", "range", "change", "changeTone", "worst", "worstTone", "noise", "spark"))
     values = recent.values
     is_positive = values.min() > 0
     with np.errstate(all="ignore"):
@@ -170,10 +168,26 @@ def _trend(contents: Contents, recent: _Recent, higher_is_better: bool) -> Docum
             "latest": packing.rounded(mean[-1]),
             "range": [packing.rounded(f(values[:, -1]), 4) for f in (np.min, np.max)] if has_several else None,
             "change": packing.rounded(mean[-1] / mean[0]) if has_change else None,
+            "changeTone": _tone(contents, recent, slice(None)) if has_change else "",
             "worst": packing.rounded(worst) if has_change and has_several else None,
+            "worstTone": _tone(contents, recent, slice(place, place + 1)) if has_change else "",
             "noise": packing.rounded(seen.noise, 3) if seen and is_hidden else None,
             "spark": _spark(mean, recent.is_measured),
         }
+
+
+def _tone(contents: Contents, recent: _Recent, chosen: slice) -> str:
+    """As `meanTone` in the pages, but only where one of these cases has an alert in that direction."""
+    series, ends = recent.series[chosen], recent.values[chosen][:, [0, -1]]
+    alerted = {case.direction for one in series for _, case in contents.changes[one.key] if case.state in _ACTIVE}
+    if not alerted:
+        return ""
+    shares = [
+        max(one.limits.threshold, one.limits.min_delta / low) for one, low in zip(series, ends.min(axis=1), strict=True)
+    ]
+    limits = replace(series[0].limits, threshold=np.expm1(np.log1p(shares).mean()), min_delta=0)
+    movement = limits.movement(*np.exp(np.log(ends).mean(axis=0)))
+    return "" if movement not in alerted else "bad" if movement == "slower" else "good"
 
 
 def _spark(mean: Floats, is_measured: Mask) -> list[int]:

@@ -1,25 +1,49 @@
 """A point's value under each setup that it was measured with. The pages need them to compare like with like."""
 
+from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
 
-from perf_history.analysis.history.points import SETUP_COLUMNS
+from perf_history.analysis.history.points import SETUP_COLUMNS, Setup, are_notes, meaningless
 from perf_history.analysis.history.series import History
 from perf_history.analysis.steps.noise import Indices
+from perf_history.model.measurement import SERIES_COLUMNS, typical
 from perf_history.report.site.packing import Document
 
 
-def readings_of(history: History, points: Indices, spell: Callable[[str, int], object]) -> dict[int, list[Document]]:
-    """By the index among `points`, for those with several setups; the newest last. `spell` takes a column and a row."""
-    return {
-        index: [
-            {
-                "value": reading.value,
-                "kernel_hash": spell("kernel_hash", reading.rows[-1]),
-                "setup": {name: spell(name, reading.rows[-1]) for name in SETUP_COLUMNS},
-            }
-            for reading in sorted(history.points.readings[points[index]], key=lambda reading: reading.recency)
-        ]
-        for index in np.flatnonzero(history.has_several_setups[points]).tolist()
-    }
+class Readings:
+    """The runs that `compare` chooses among. Some are no part of the history, such as a gate's with a new benchmark."""
+
+    def __init__(self, history: History) -> None:
+        rows, newest = history.rows, history.newest_rows
+        self._values = rows["value"].to_numpy()
+        self._runs: dict[int, dict[Setup, list[int]]] = defaultdict(dict)
+        self._has_others = np.zeros(len(newest), dtype=bool)
+        if len(newest) in (0, len(rows)):
+            return
+        place = rows.groupby([*SERIES_COLUMNS, "position"], observed=True, sort=False, dropna=False).ngroup().to_numpy()
+        point_at = np.full(place.max() + 1, -1)
+        point_at[place[newest]] = np.arange(len(newest))
+        point, setups = point_at[place], history.setups
+        is_calm = ((rows["status"] == "ok") & rows["disturbance"].isna()).to_numpy()
+        usable = np.flatnonzero(is_calm & history.is_included & ~are_notes(rows) & ~meaningless(rows) & (point >= 0))
+        self._has_others[point[usable[(setups[usable] != setups[newest[point[usable]]]).any(axis=1)]]] = True
+        chosen = usable[self._has_others[point[usable]]]
+        for row in chosen[rows["measured_at"].array[chosen].argsort(kind="stable")].tolist():
+            runs, setup = self._runs[point[row]], tuple(setups[row].tolist())
+            runs[setup] = [*runs.pop(setup, []), row]
+
+    def of(self, points: Indices, spell: Callable[[str, int], object]) -> dict[int, list[Document]]:
+        """By the index among `points`, for those with other setups; the newest last. `spell` takes a column and row."""
+        return {
+            index: [
+                {
+                    "value": typical(self._values[rows].tolist()),
+                    "kernel_hash": spell("kernel_hash", rows[-1]),
+                    "setup": {name: spell(name, rows[-1]) for name in SETUP_COLUMNS},
+                }
+                for rows in self._runs[points[index]].values()
+            ]
+            for index in np.flatnonzero(self._has_others[points]).tolist()
+        }

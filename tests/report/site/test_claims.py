@@ -29,6 +29,7 @@ def eventful(tmp_path_factory):
         history.add([1.0] * 12 + [1.01], first=3, params={"n": "late"})
         history.add([1.0] * 15 + ["skipped"], benchmark=NORM, params={"n": "dropped"})
         history.add([1.0, None] + [1.02] * 14, params={"n": "gap"})
+        history.add([1.0] * 4, benchmark="ops.Old.track_time")
         for text in "12":
             history.add([1.0] * 16, benchmark=NORM, params={"n": text})
     history.site = site_of(history)
@@ -47,6 +48,8 @@ def test_a_change_since_a_commit_never_starts_from_a_later_one(visitor, eventful
         ]
     )
     assert visitor.page.locator("#heat-map .cell").all_inner_texts()[1:] == ["gap\n+2.0%", "late\n–"]  # noqa: RUF001
+    visitor.open(eventful.site, f"benchmark=ops.Old.track_time&baseline={commit_at(9)}")
+    assert visitor.rows("#cases")[0][-1] == "\N{EN DASH}"
 
 
 def test_after_a_swap_an_alert_does_not_contradict_the_ratio(visitor, eventful):

@@ -87,18 +87,22 @@ def test_on_the_example_the_page_and_its_csv_give_what_its_command_does(visitor,
         assert {"kernel" in row for row in visitor.rows("#cases")} == {says_kernel}
 
 
-def test_a_change_is_stressed_only_past_its_own_cases_limits(visitor, tmp_path):
-    history = MadeUpHistory(tmp_path, settings={"min_delta_us": 1, "overrides": {"n=2": {"threshold": "30%"}}})
-    for n, before in enumerate([1e-3, 1e-6, 1e-3]):
-        history.add([before, before * 1.2], params={"n": n})
-    page = visitor.open(site_of(history), "compare")
-    assert [case.verdict for case in history.api.compare(commit_at(0), commit_at(1)).cases] == [
-        "slower",
-        "same",
-        "same",
-    ]
-    expect(page.locator("#cases tbody tr:has(.figure.bad)")).to_contain_text("0")
-    expect(page.locator("#cases tbody .figure.bad")).to_have_count(1)
+def test_it_shares_a_setup_wherever_the_command_does(visitor, tmp_path):
+    old, new = ({"benchmark_version": name} for name in "ab")
+    runs = {
+        "gated": [([1.0, None], old), ([2.0, None], {**new, "origin": "gate"}), ([None, 2.2], new)],
+        "broken": [([1.0, 1.1], old), (["failed", 2.0], new)],
+        "busy": [([1.0, 1.1], old), ([3.0, 2.0], {**new, "disturbance": ["busy", None]})],
+    }
+    history = MadeUpHistory(tmp_path)
+    with history.in_one_file():
+        for name, own in runs.items():
+            for values, columns in own:
+                history.add(values, params={"n": name}, **columns)
+    visitor.open(site_of(history), "compare")
+    judged = history.api.compare(commit_at(0), commit_at(1)).to_dict()["cases"]
+    assert [case["ratio"] for case in judged] == pytest.approx([1.1] * 3)
+    assert [row[3] for row in visitor.rows("#cases")] == ["+10.0%"] * 3
 
 
 def test_two_environments_of_one_machine_stand_side_by_side(visitor, tmp_path, repository):

@@ -46,9 +46,18 @@ function worsening(ratio, higherIsBetter) {
   return Math.log(ratio ?? NaN) * (higherIsBetter ? -1 : 1);
 }
 
-// A case's limits, with the threshold that both come to between these two values.
+// A case's limits, as they bear on the ratio of these two values. Below zero, a ratio above 1 is a fall.
 function limitsBetween({ higherIsBetter, threshold, minDelta }, ...values) {
-  return { higherIsBetter, threshold: Math.max(threshold, minDelta / Math.min(...values.map(Math.abs)) || 0) };
+  return {
+    higherIsBetter: Boolean(higherIsBetter) !== values[0] < 0,
+    threshold: Math.max(threshold, minDelta / Math.min(...values.map(Math.abs)) || 0),
+  };
+}
+
+// Of the geometric mean of the rows' ratios. It passes the mean of their thresholds if all do, and never if none does.
+function meanTone(rows) {
+  const slowdown = geometricMean(rows.map(({ ratio, higherIsBetter }) => (higherIsBetter ? 1 / ratio : ratio)));
+  return changeTone(slowdown, { threshold: geometricMean(rows.map(({ threshold }) => 1 + threshold)) - 1 });
 }
 
 // "bad" or "good" where a ratio passes the threshold, and else "".
@@ -57,21 +66,16 @@ function changeTone(ratio, { higherIsBetter, threshold }) {
   return Math.abs(worse) > Math.log1p(threshold) + 1e-6 ? (worse > 0 ? "bad" : "good") : "";
 }
 
-// Stressed where it passes the threshold; but beside alerts only where there is one, so as not to contradict them.
-function changeFigure(ratio, limits, mayStress = true) {
-  const tone = mayStress ? changeTone(ratio, limits) : "";
+function changeFigure(ratio, tone) {
   return element("span", { class: `figure ${tone}` }, formatChange(ratio));
 }
 
 // Grows to the right for worse and to the left for better.
-function changeBar(ratio, higherIsBetter) {
-  const worse = worsening(ratio, higherIsBetter);
-  const style = `width: ${50 * Math.min(Math.abs(worse) / FULL_CHANGE || 0, 1)}%`;
-  return element(
-    "span",
-    { class: "change-bar", "aria-hidden": "true" },
-    element("i", { class: worse > 0 ? "bad" : "good", style }),
-  );
+function barAndFigure(ratio, limits) {
+  const [worse, tone] = [worsening(ratio, limits.higherIsBetter), changeTone(ratio, limits)];
+  const style = `${worse > 0 ? "left" : "right"}: 50%; width: ${50 * Math.min(Math.abs(worse) / FULL_CHANGE || 0, 1)}%`;
+  const bar = element("i", { class: tone || "settled", style });
+  return [element("span", { class: "change-bar", "aria-hidden": "true" }, bar), changeFigure(ratio, tone)];
 }
 
 function meter(percent) {

@@ -84,12 +84,12 @@ function heatCell({ params, text, heat, tone, link }, label = null) {
   return link({ class: `cell ${tone}`, style, title: describeParams(params, undefined, String) }, [label, text]);
 }
 
-function changeHeat(ratio, higherIsBetter) {
-  const worse = worsening(ratio, higherIsBetter);
+function changeHeat(ratio, limits) {
+  const tone = changeTone(ratio, limits);
   // The root lets a change of a few percent show beside one of fifty.
   return {
     text: formatChange(ratio),
-    heat: Math.sqrt(Math.abs(worse) / FULL_CHANGE),
-    tone: worse > 0 ? "bad" : "good",
+    heat: tone ? Math.sqrt(Math.abs(Math.log(ratio)) / FULL_CHANGE) : 0,
+    tone: tone || "settled",
   };
 }

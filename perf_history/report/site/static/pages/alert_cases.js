@@ -16,7 +16,7 @@ function alertHeatMap(alert, sheet, cases, namesMachine) {
       ? { text: formatChange(ratioOf(series.values[after], series.values[before])), heat: 0, tone: "quiet" }
       : own.reason
         ? { text: alertSize(alert), heat: 0.6, tone: "bad" }
-        : changeHeat(own.ratio, sheet.higherIsBetter);
+        : changeHeat(own.ratio, alertedLimits(own));
     return [{ params: series.params, link, ...look }];
   });
   return element(
@@ -32,6 +32,11 @@ function alertHeatMap(alert, sheet, cases, namesMachine) {
     cells.length > moved.size &&
       hint("Cells without colour are not part of the alert. They give the ratio of the two values across its range."),
   );
+}
+
+// A case in an alert has passed its limits, so only the direction is left of them.
+function alertedLimits({ entry, before, after }) {
+  return limitsBetween({ higherIsBetter: entry.higherIsBetter, threshold: 0, minDelta: 0 }, before, after);
 }
 
 function caseName({ entry, label }, alert) {
@@ -115,8 +120,8 @@ function alertCases(alert, cases) {
         key: "change",
         title: "Change",
         isNumber: true,
-        sortBy: (one) => worsening(one.ratio, one.entry.higherIsBetter),
-        cell: (one) => [changeBar(one.ratio, one.entry.higherIsBetter), changeFigure(one.ratio, one.entry)],
+        sortBy: (one) => worsening(one.ratio, alertedLimits(one).higherIsBetter),
+        cell: (one) => barAndFigure(one.ratio, alertedLimits(one)),
       },
       !hasRatios && { key: "reason", title: "Reason", sortBy: (one) => one.reason, cell: (one) => one.reason },
       { key: "cause", title: "Cause", sortBy: (one) => one.cause, cell: (one) => one.cause },

@@ -31,7 +31,8 @@ async function loadSide({ track, commit }) {
   const results = new Map();
   for (let index = countUpTo(positions, commit.position - 1); positions[index] === commit.position; index++) {
     const result = Object.fromEntries(block.columns.map(([name, column]) => [name, column[index]]));
-    results.set(result.case, { ...result, status: block.statuses[result.status], readings: block.readings[index] });
+    const [status, isDisturbed] = [block.statuses[result.status], result.disturbance >= 0];
+    results.set(result.case, { ...result, status, isDisturbed, readings: block.readings[index] });
   }
   return results;
 }

@@ -27,19 +27,21 @@ function comparedRows({ cases, changes }, sides, before, after) {
       const { benchmark, unit } = cases[number];
       const differs = ([column]) => base?.[column] >= 0 && head?.[column] >= 0 && base[column] !== head[column];
       const side = head && !sides.head.commit.offBranch ? sides.head : sides.base;
+      // As in `compare`, the head's timing method sets the smallest change, or the base's if the head names none.
+      const { minDeltas } = (head?.method >= 0 ? sides.head : sides.base).track;
       const sheet = sheets.get(JSON.stringify([side.track.name, benchmark, unit]));
       return {
         ...cases[number],
         base,
         head,
         ratio: ratioOf(head?.value, base?.value),
-        ...limitsBetween(cases[number], base?.value, head?.value),
+        ...limitsBetween({ ...cases[number], minDelta: minDeltas[number] ?? 0 }, base?.value, head?.value),
         href: sheet && sheetAddress(sheet, { case: cases[number].key, commit: side.commit.hash }),
         differences: Object.entries(SETUP_DIFFERENCES)
           .filter(differs)
           .filter(([column]) => column !== "kernel_hash" || base[column] % 2 === head[column] % 2)
           .map(([, name]) => name),
-        isDisturbed: base?.disturbance >= 0 || head?.disturbance >= 0,
+        isDisturbed: Boolean(base?.isDisturbed || head?.isDisturbed),
         changes: changesOf.get(number) ?? [],
         isBackwards: sides.head.commit.position < sides.base.commit.position,
       };
@@ -64,7 +66,7 @@ function operatorTiles(rows) {
       return card(
         tile(
           breakable(operatorName(own[0].benchmark)),
-          changeFigure(geometricMean(ratios), own[0]),
+          changeFigure(geometricMean(ratios), meanTone(own)),
           range,
           counted(own.length, "case"),
         ),
@@ -129,7 +131,7 @@ function compareColumns(rows) {
       title: "Change",
       isNumber: true,
       sortBy: badness,
-      cell: (row) => [changeBar(row.ratio, row.higherIsBetter), changeFigure(row.ratio, row)],
+      cell: (row) => barAndFigure(row.ratio, row),
     },
     rows.some((row) => notes(row).length) && {
       key: "differs",

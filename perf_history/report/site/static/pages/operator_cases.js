@@ -60,11 +60,14 @@ function casesSection(state, allResults, notes) {
     key: "change",
     title: changeTitle(state),
     isNumber: true,
-    sortBy: ({ ratio }) => worsening(ratio, sheets[0].higherIsBetter),
-    cell: ({ series, ratio, ratioNote }) => [
-      changeFigure(ratio, sheets[0], series.changes.some(isActive)),
-      ratioNote && aside(ratioNote),
-    ],
+    sortBy: ({ ratio, limits }) => worsening(ratio, limits.higherIsBetter),
+    cell: ({ series, ratio, limits, ratioNote }) => {
+      const tone = changeTone(ratio, limits);
+      const direction = tone === "bad" ? "slower" : "faster";
+      // Beside the alerts, a figure is stressed only where there is one, so as not to contradict them.
+      const hasAlert = series.changes.some((one) => isActive(one) && one.direction === direction);
+      return [changeFigure(ratio, hasAlert ? tone : ""), ratioNote && aside(ratioNote)];
+    },
   };
   const table = sortableTable([{ key: "name", title: "Case", cell: name, sortBy: nameOf }, ...columns, change], results, {
     rowsAtFirst: 24,

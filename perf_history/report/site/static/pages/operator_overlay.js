@@ -19,7 +19,8 @@ function overlaysOf({ sheets }, results) {
 function sideOf({ series, index }) {
   const setup = Object.keys(SETUP_DIFFERENCES).map((name) => [name, series.text(name, index)]);
   const readings = series.sheet.readings[series.start + index];
-  return { ...Object.fromEntries(setup), value: series.values[index], readings };
+  const isDisturbed = Boolean(series.text("disturbance", index));
+  return { ...Object.fromEntries(setup), value: series.values[index], isDisturbed, readings };
 }
 
 function pairOf(base, head) {
@@ -31,6 +32,8 @@ function pairOf(base, head) {
     before: before.value,
     after: after.value,
     ratio: ratioOf(after.value, before.value),
+    ...limitsBetween((after.method ? head : base).series.limits, before.value, after.value),
+    isDisturbed: before.isDisturbed,
     isEarlierSetup: [before, after].some(({ value }, side) => !Object.is(value, plotted[side].value)),
     differences: INCOMPARABLE_SETUP.filter(differs).map((name) => SETUP_DIFFERENCES[name]),
   };
@@ -39,46 +42,47 @@ function pairOf(base, head) {
 function overlayColumn(state, { sheet, key, title, pairs }, scale) {
   const cell = (result) => {
     if (!pairs.has(result)) return NOTHING;
-    const { base, before, after, ratio, isEarlierSetup, differences } = pairs.get(result);
+    const { base, before, after, ratio, isDisturbed, isEarlierSetup, differences } = pairs.get(result);
     const { series, index } = base;
     const link = (...children) => viewLink(state.pointSettings(series, index), {}, children);
-    if (!base.isOk) return link(series.isFailure(index) && "✕ ", `${series.text("status", index)} on ${sheet.track.name}`);
+    if (!Number.isFinite(before))
+      return link(series.isFailure(index) && "✕ ", `${series.text("status", index)} on ${sheet.track.name}`);
     const notes = [
       series.positions[index] !== state.spans.get(sheet).last && `at ${series.commit(index).short}`,
       isEarlierSetup && "with the same setup",
     ];
     return [
-      result.isOk ? changeFigure(ratio, limitsBetween(result.series.limits, before, after)) : NOTHING,
+      result.isOk ? changeFigure(ratio, changeTone(ratio, pairs.get(result))) : NOTHING,
       aside(
         isEarlierSetup && `${formatNumber(after / scale.factor)} `,
         joined(["against", link(formatValue(before, sheet.unit, scale)), ...notes], " "),
       ),
       differences.length > 0 && aside(`differs in ${differences.join(", ")}`),
-      series.text("disturbance", index) && aside(pill("doubt", "in doubt")),
+      isDisturbed && aside(pill("doubt", "in doubt")),
     ];
   };
-  const sortBy = (result) => worsening(pairs.get(result)?.ratio, sheet.higherIsBetter);
+  const sortBy = (result) => worsening(pairs.get(result)?.ratio, pairs.get(result)?.higherIsBetter);
   return { key, class: "against", title, isNumber: true, sortBy, cell };
 }
 
-function overlayLook({ sheet, pairs }) {
+function overlayLook({ pairs }) {
   const look = (result) =>
     Number.isFinite(pairs.get(result)?.ratio)
-      ? changeHeat(pairs.get(result).ratio, sheet.higherIsBetter)
+      ? changeHeat(pairs.get(result).ratio, pairs.get(result))
       : { text: NOTHING, heat: 0, tone: "quiet" };
   return { unit: "", look };
 }
 
-// Which is faster in all.
+// Which is faster in all, over the cases that the heat map shows.
 function overlaySummary(main, pairs) {
-  const ratios = [...pairs.values()].map(({ ratio }) => ratio).filter((ratio) => ratio > 0);
-  if (!ratios.length) return "no case has a value on both";
-  const mean = geometricMean(ratios);
+  const rows = [...pairs].filter(([head, { ratio }]) => head.isCurrent && ratio > 0).map(([, pair]) => pair);
+  if (!rows.length) return "no case has a value on both";
+  const tone = meanTone(rows);
   const words = main.unit === "seconds" ? { bad: "slower", good: "faster" } : { bad: "worse", good: "better" };
   return [
-    `${main.track.name} is ${words[changeTone(mean, main)] ?? "within the threshold"}: `,
-    changeFigure(mean, main),
-    ratios.length > 1 && ` in the geometric mean of ${ratios.length} cases`,
+    `${main.track.name} is ${words[tone] ?? "within the limits"}: `,
+    changeFigure(geometricMean(rows.map(({ ratio }) => ratio)), tone),
+    rows.length > 1 && ` in the geometric mean of ${rows.length} cases`,
   ];
 }
 

@@ -14,10 +14,12 @@ function newestResults({ shown, axis, spans, baseline }) {
     const since = baseline?.position ?? recent[0];
     const before = series.resultAt(since);
     const isCurrent = series.positions[index] >= span.recent;
-    const ratio =
-      baseline || (isCurrent && before !== index) ? ratioOf(series.values[index], series.values[before]) : NaN;
-    const ratioNote = ratioNoteOf(series, since);
-    return [{ series, index, ratio, ratioNote, isCurrent, isOk: Number.isFinite(series.values[index]) }];
+    // A case's last value says nothing about the time since a later commit.
+    const hasChange = baseline ? before !== index || series.positions[index] === since : isCurrent && before !== index;
+    const ratio = hasChange ? ratioOf(series.values[index], series.values[before]) : NaN;
+    const ratioNote = before === index ? null : ratioNoteOf(series, since);
+    const limits = limitsBetween(series.limits, series.values[before], series.values[index]);
+    return [{ series, index, ratio, limits, ratioNote, isCurrent, isOk: Number.isFinite(series.values[index]) }];
   });
 }
 
@@ -66,7 +68,7 @@ function shapesHeatMap(state, current) {
   const { look, unit } = overlay
     ? overlayLook(overlay)
     : chosen === "change"
-      ? changeLook(state)
+      ? changeLook()
       : metricLook(metrics.get(chosen), results);
   const layout = heatAxes(axes, view.get("rows"), view.get("columns"));
   const cell = (result) => {
@@ -114,8 +116,8 @@ function shapesHeatMap(state, current) {
   );
 }
 
-function changeLook({ sheets }) {
-  return { unit: "", look: ({ ratio }) => changeHeat(ratio, sheets[0].higherIsBetter) };
+function changeLook() {
+  return { unit: "", look: ({ ratio, limits }) => changeHeat(ratio, limits) };
 }
 
 // Rates are coloured from zero. Times and sizes span decades, and are coloured by their logarithm.

@@ -78,8 +78,9 @@ function statusHeader() {
   );
 }
 
+// Rounded up, since a change just under the share is not seen.
 function formatShare(share) {
-  return `${WHOLE.format(Math.max(100 * share, 1))}%`;
+  return `${WHOLE.format(Math.max(Math.ceil(100 * share - 1e-6), 1))}%`;
 }
 
 function sensitivityText() {

@@ -79,8 +79,6 @@ function operatorColumns(sheets, showsMachine) {
       range && aside(range.map((end) => formatNumber(end / scale.factor, 3)).join(" to ")),
     ];
   };
-  const figure = (sheet, ratio) =>
-    changeFigure(ratio, sheet, worsening(ratio, sheet.higherIsBetter) > 0 ? sheet.attention : sheet.gains);
   const ceiling = ({ ceiling: [share, limit, label], hasPeak }) =>
     element(
       "span",
@@ -118,8 +116,8 @@ function operatorColumns(sheets, showsMachine) {
       isNumber: true,
       help: "The change over the last measured commits",
       cell: (sheet) => [
-        figure(sheet, sheet.change),
-        sheet.worst !== null && aside("worst ", figure(sheet, sheet.worst)),
+        changeFigure(sheet.change, sheet.changeTone),
+        sheet.worst !== null && aside("worst ", changeFigure(sheet.worst, sheet.worstTone)),
         sheet.noise && !sheet.attention && aside(`noise hides ${formatShare(sheet.noise)}`),
       ],
       sortBy: (sheet) => worsening(sheet.change, sheet.higherIsBetter),

@@ -134,7 +134,7 @@ function pointFacts({ metrics }, series, index, previous) {
       [
         "Change",
         Number.isFinite(ratio) && [
-          changeFigure(ratio, limitsBetween(series.limits, series.values[index], series.values[previous])),
+          changeFigure(ratio, changeTone(ratio, limitsBetween(series.limits, series.values[previous], series.values[index]))),
           ` from ${formatValue(series.values[previous], unit, scale)} at `,
           commitLink(series.commit(previous)),
         ],
