@@ -1,6 +1,7 @@
 """The data of the list of alerts, and of each alert's page."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import asdict
 
 from perf_history.analysis.history.alerts import Alert
 from perf_history.analysis.history.changes import Change
@@ -59,6 +60,7 @@ def alert_document(
     return {
         "summary": alert_summary(contents, alert),
         "explanation": wording.explanation(alert),
+        "differences": [asdict(one) for one in alert.cases[0].differences],
         "verification": wording.verification(alert),
         "acceptedBecause": wording.acceptance_reasons(alert),
         "previous": contents.commit(alert.span.previous),

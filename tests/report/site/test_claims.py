@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import pytest
 from playwright.sync_api import expect
 
+from perf_history.model.kernel import Kernel, encode_kernels
 from perf_history.model.selection import Selection
 from perf_history.workflows.accept import accept
 from tests.support.branches import RELEASE, Forked
@@ -63,6 +64,24 @@ def test_after_a_swap_an_alert_does_not_contradict_the_ratio(visitor, eventful):
 def test_a_case_that_is_now_skipped_leads_the_comparison(visitor, eventful):
     visitor.open(eventful.site, f"compare&base={commit_at(0)}&head={commit_at(15)}")
     assert visitor.rows("#cases")[0][:3] == ["Norm n=dropped", "1.000 s", "skipped"]
+
+
+def test_an_alerts_cause_lists_the_changes_that_alerts_does(visitor, history):
+    old, new = ({"toolchain": f'{{"g++": "{version}", "numpy": "2"}}'} for version in (12, 13))
+    kept = {"kernels": encode_kernels([Kernel(name="gate")])[0], "kernel_hash": "without comments"}
+    with history.in_one_file():
+        # The upgrade shows only in the commit that was measured again.
+        history.add([1.0] * 10, **old).add([2.0] * 8, first=9, **new)
+        history.add([1.0] * 5, benchmark=NORM, kernel_hash="with comments", **old)
+        history.add([2.0] * 13, first=5, benchmark=NORM, **kept, **old)
+    site = site_of(history)
+    unknown, upgrade = history.alerts()
+    assert (unknown.cause, upgrade.cause) == ("unknown", "toolchain")
+    page = visitor.open(site, f"alert={upgrade.id}")
+    expect(page.locator("#cause mark")).to_have_text(["12 → 13"])
+    expect(page.locator("#cause .hint")).to_have_text("Unchanged: numpy.")
+    for address in (f"alert={unknown.id}", f"benchmark={NORM}&commit={commit_at(5)}"):
+        assert "with comments" not in visitor.open(site, address).locator("body").inner_text()
 
 
 def badge_of(site):

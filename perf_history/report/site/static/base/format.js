@@ -171,5 +171,5 @@ function shellWords(...words) {
 
 // A sentence may begin with a kernel's name, which keeps its spelling.
 function capitalised(sentence) {
-  return sentence.replace(/^(the|there|nothing|a|two|kernels) /, (word) => word[0].toUpperCase() + word.slice(1));
+  return sentence.replace(/^(the|there|no|nothing|a|two|kernels) /, (word) => word[0].toUpperCase() + word.slice(1));
 }

@@ -10,6 +10,11 @@ const STATE_MEANINGS = {
   dismissed: "Paired rounds did not show it, so it is put down to the machine.",
   recovered: "A later commit undid it.",
 };
+const SETUP_OF_SUBJECT = new Map([
+  ["method", "timing method"],
+  ["benchmark", ["benchmark version", "workload"]],
+  ["launches", "kernel"],
+]);
 
 async function alertPage(view) {
   const asked = view.get("alert") ?? view.get("alerts");
@@ -131,16 +136,20 @@ function rangeCard(view, { summary, previous, commits, isInGit }, track) {
   );
 }
 
-function causeCard({ summary, explanation, verification, acceptedBecause, diffs }, { key, previous, position }, sheet) {
+// What changed is the analysis's to say. The two plotted points may be of other runs than those that it compared.
+function causeCard(details, { key, previous, position }, sheet) {
+  const { summary, explanation, differences, verification, acceptedBecause, diffs } = details;
   const series = sheet.series.find((one) => one.key === key);
-  const facts = setupFacts(series, series.indexAt(position), series.indexAt(previous)).filter(
-    ([name]) => name !== "machine",
+  const [before, after] = [previous, position].map((one) => setupOf(series, series.indexAt(one)));
+  const changed = differences
+    .filter(({ subject }) => subject !== "launches")
+    .map(({ subject, old, new: now }) => [subject, changedSetup(series, subject, old, now)]);
+  if (before.has("card") && after.has("card") && before.get("card") !== after.get("card"))
+    changed.push(["card", changedSetup(series, "card", before.get("card"), after.get("card"))]);
+  const named = differences.flatMap(({ subject }) => SETUP_OF_SUBJECT.get(subject) ?? subject);
+  const unchanged = [...after.keys()].filter(
+    (name) => name !== "machine" && !named.includes(name) && before.get(name) === after.get(name),
   );
-  const [changed, same] = [true, false].map((differs) =>
-    facts.filter(([, value]) => (value.tagName === "MARK") === differs),
-  );
-  const before = setupOf(series, series.indexAt(previous));
-  const unchanged = same.map(([name]) => name).filter((name) => before.has(name));
   return element(
     "div",
     { class: "card padded", id: "cause" },

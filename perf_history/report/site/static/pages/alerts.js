@@ -41,12 +41,12 @@ async function alertsPage(view) {
   return { title: "Alerts", content };
 }
 
-function alertSearchTexts({ id, earlierIds, previous, commit }) {
+function alertSearchTexts({ id, earlierIds, why, previous, commit }) {
   const { commits, alertCases } = site.searchIndex;
   const range = Array.from({ length: commit.position - previous }, (_, offset) => commits[commit.position - offset]);
   return {
     hashes: [id, ...earlierIds, commit.hash, ...range.map(([hash]) => hash)],
-    notes: [commit.subject, ...range.map(([, subject]) => subject)].join("\n"),
+    notes: [why, commit.subject, ...range.map(([, subject]) => subject)].join("\n"),
     cases: alertCases[id],
   };
 }

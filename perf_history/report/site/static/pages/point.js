@@ -160,11 +160,18 @@ function pointFacts({ metrics }, series, index, previous) {
 // The setup of a point, with what differs from the point `previous` marked.
 function setupFacts(series, index, previous) {
   const before = setupOf(series, previous);
+  // A run that kept no kernels hashed their source in another way.
+  const hasKernels = (at) => series.text("kernels", at)?.length > 0;
+  if (hasKernels(index) !== hasKernels(previous)) before.delete("kernel");
   return [...setupOf(series, index)].map(([name, value]) =>
     before.has(name) && before.get(name) !== value
-      ? [name, element("mark", {}, setupValue(series, name, before.get(name)), " → ", setupValue(series, name, value))]
+      ? [name, changedSetup(series, name, before.get(name), value)]
       : [name, setupValue(series, name, value)],
   );
+}
+
+function changedSetup(series, name, before, after) {
+  return element("mark", {}, setupValue(series, name, before), " → ", setupValue(series, name, after));
 }
 
 function factList(title, facts) {
