@@ -66,6 +66,8 @@ def _without_trouble(contents: Contents, accepted_failures: int) -> Headline:
     known = current_sensitivities(contents)
     is_noisy = 2 * sum(one.noise > _NOISY * one.limit for one in known) > len(known)
     words = "Nothing is slower" + " beyond the noise" * is_noisy
+    if any(alert.state == "open" and alert.direction == "slower" for alert in contents.alerts):
+        words += " on the machines that still measure"
     if any(alert.state == "accepted" and alert.direction == "slower" for alert in contents.alerts):
         words += ", but for what was accepted"
     if accepted_failures:

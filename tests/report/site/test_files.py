@@ -85,6 +85,9 @@ def test_a_night_on_a_busy_card_is_not_called_fine(tmp_path):
 def test_a_retired_machines_failures_are_no_news(tmp_path):
     history = MadeUpHistory(tmp_path).add(["failed"] * 3, machine="old").add([1.0] * 40)
     assert document(site_of(history), "catalog")["status"]["headline"] == "Nothing is slower"
+    history.add([1.0] * 5 + [2.0] * 3, machine="sold")
+    headline = document(site_of(history), "catalog")["status"]["headline"]
+    assert headline == "Nothing is slower on the machines that still measure"
 
 
 def test_a_range_offers_bisect_and_accept_repeats_the_reports_limits(tmp_path, repository):
