@@ -10,6 +10,7 @@ from perf_history.model.measurement import Measurement
 from perf_history.store.folder import Store
 from perf_history.workflows.compare import read_result_file
 from tests.support import toy
+from tests.support.history import commit_at
 from tests.support.places import SHARED
 
 A5_BASELINE = SHARED / "data/a5_baseline.jsonl"
@@ -166,6 +167,14 @@ def test_noise_and_changes_of_benchmark_or_method_are_not_called_slower(compare)
         "retimed": ("undecided", "method"),
         "driver": ("slower", "toolchain"),
     }
+
+
+@pytest.mark.parametrize(("failed_under", "verdict"), [("1", "slower"), ("3", "failed")])
+def test_a_later_failure_does_not_hide_a_slowdown_under_the_setup_that_both_sides_have(history, failed_under, verdict):
+    drivers = {version: f'{{"driver": "{version}"}}' for version in "123"}
+    history.add([1.0, 1.2], toolchain=drivers["1"]).add([1.2], toolchain=drivers["2"])
+    history.add(["failed"], first=1, toolchain=drivers[failed_under])
+    assert history.api.compare(commit_at(0), commit_at(1)).counts() == {verdict: 1}
 
 
 def test_an_absent_case_is_missing_only_after_a_run_of_the_whole_suite(compare):

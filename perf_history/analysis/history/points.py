@@ -192,10 +192,11 @@ def like_for_like(base: pd.DataFrame, head: pd.DataFrame) -> tuple[pd.DataFrame,
     case, keys = ["benchmark", "params"], ["benchmark", "params", *SETUP_COLUMNS]
     sides = [rows[[*keys, "status", "disturbance", "measured_at"]].sort_values("measured_at") for rows in (base, head)]
     calm = [rows[(rows["status"] == "ok") & rows["disturbance"].isna()] for rows in sides]
-    # An older success must not stand in for a failure under the newest benchmark.
-    newest = sides[1].drop_duplicates(case, keep="last")
     shared = calm[1].merge(calm[0][keys].drop_duplicates()).drop_duplicates(case, keep="last")[keys]
-    shared = shared.merge(newest.loc[newest["status"] == "ok", case])
+    # An older success must not stand in for a failure under the newest setup.
+    numbers = head.groupby(case, observed=True).ngroup().to_numpy()
+    counted, points = points_from(head, np.ones(len(head), dtype=bool), numbers, np.zeros_like(numbers))
+    shared = shared.merge(head[case].iloc[counted[points.row_edges[:-1][np.isfinite(points.value)]]])
 
     def narrowed(rows: pd.DataFrame) -> pd.DataFrame:
         has_shared, is_shared = (
