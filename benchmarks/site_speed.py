@@ -146,7 +146,7 @@ def measure(browser: Browser, size: Size, repeats: int, against: Path | None) ->
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--repeats", type=int, default=5, help="visits of each page; the median is shown")
+    parser.add_argument("--repeats", type=int, default=8, help="visits of each page; the median is shown")
     parser.add_argument("--against", type=Path, help="another checkout, whose pages are visited in turn with ours")
     arguments = parser.parse_args()
     if arguments.against and not (arguments.against / "perf_history").is_dir():
