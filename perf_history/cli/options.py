@@ -11,7 +11,6 @@ import perf_history
 from perf_history.cli.output import showing_progress
 from perf_history.model.metrics import METRIC_NAMES
 from perf_history.system.errors import UserError
-from perf_history.system.garbage import lasting_objects
 
 Command = Callable[..., None]
 
@@ -98,9 +97,7 @@ def call_project(method: str, parameters: Mapping[str, Any]) -> Any:
         if path.is_dir():
             raise UserError(f"{path} is a folder. Name a file for the report.")
         path.parent.mkdir(parents=True, exist_ok=True)
-    with lasting_objects():
-        project = perf_history.Project  # imports pandas and pyarrow
-    function = getattr(project(given["config"], given.get("store")), method)
+    function = getattr(perf_history.Project(given["config"], given.get("store")), method)
     with showing_progress() as progress:
         return function(**keywords, **({"progress": progress} if "verbose" in given else {}))
 

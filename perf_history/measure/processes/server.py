@@ -4,12 +4,13 @@ It does nothing else: a child forked after a threaded torch operation, or after 
 """
 
 import contextlib
+import gc
 import os
 import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NoReturn, Protocol
@@ -20,9 +21,10 @@ from perf_history.measure.processes.messages import Task
 from perf_history.measure.processes.tasks import TaskRunner
 from perf_history.measure.processes.transport import receive_connection
 from perf_history.measure.suites.pytest_.messages import PytestSuite
-from perf_history.system.garbage import lasting_objects
 
 _PROBE_TIMEOUT_S = 5
+# More objects than any import makes. Unlike 0 and `gc.disable`, no suite would set it itself.
+_NO_COLLECTIONS = 2**31 - 1
 
 
 class _Runner(Protocol):
@@ -39,7 +41,7 @@ def open_runner(code: CodeTree, suite: Path | PytestSuite) -> _Runner:
 
 def serve(commands: "Connection") -> None:
     code, suite, import_once = commands.recv()
-    with lasting_objects():
+    with _lasting_objects():
         runner = open_runner(code, suite) if import_once else None
     commands.send(_can_fork())
     children: set[int] = set()
@@ -60,6 +62,17 @@ def serve(commands: "Connection") -> None:
         # However the commanding process ended, nothing may go on using the device.
         for child in children:
             _stop(child)
+
+
+@contextlib.contextmanager
+def _lasting_objects() -> Iterator[None]:
+    """Collections would take a fifth of the import's time. A child's first would touch, and so copy, every object."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_NO_COLLECTIONS)
+    yield
+    gc.freeze()
+    if gc.get_threshold()[0] == _NO_COLLECTIONS:
+        gc.set_threshold(*usual)
 
 
 def _start_child(

@@ -11,6 +11,20 @@ def bench(repository, suite, *arguments, exit_code=0, files=None):
     return {(case["benchmark"].rpartition(".")[2], *case["params"].values()): case for case in cases}
 
 
+@pytest.mark.parametrize(("line", "collects"), [("", True), ("gc.set_threshold(0)", False), ("gc.disable()", False)])
+def test_garbage_is_collected_after_the_import_unless_the_suite_forbids_it(repository, line, collects):
+    suite = f"""
+        import gc
+        {line}
+
+        def track_collections():
+            before = gc.get_stats()[0]["collections"]
+            kept = [[] for _ in range(200_000)]
+            return gc.get_stats()[0]["collections"] - before
+    """
+    assert (bench(repository, suite)["track_collections",]["value"] > 0) == collects
+
+
 def test_every_kind_of_benchmark_runs(repository):
     suite = """
         import time
