@@ -56,6 +56,22 @@ SKIPS = """
     @pytest.mark.xfail
     def test_known_fault(): assert False
 """
+FORKS = """
+    import os
+    from tests.framework import warm
+
+    def test_it(tmp_path):
+        def said(code, folder="/", **variables):
+            done = warm.run(["-c", code], ["wave"], folder, os.environ | variables)
+            return done.returncode, done.stdout.strip()
+
+        assert said("import sys; print('wave' in sys.modules); sys.exit(3)") == (3, "True")
+        assert said("import os; os.kill(os.getpid(), 9)") == (-9, "")
+        (tmp_path / "sitecustomize.py").write_text("print('customised')")
+        assert (said("", PYTHONPATH=str(tmp_path)), said("", tmp_path)) == ((0, "customised"), (0, ""))
+        (tmp_path / "wave.py").write_text("OURS = True")
+        assert said("import wave; print(wave.OURS)", tmp_path) == (0, "True")
+"""
 
 
 @pytest.fixture
@@ -128,6 +144,10 @@ def test_a_skip_fails_unless_it_is_expected_or_allowed(pytest_in):
     assert "Unexpected skip: no nvcc" in said
     assert "3 skipped, 1 xfailed" in pytest_in(SKIPS, "--allow-skip", "Chromium", "--allow-skip", "nvcc")
     assert "Unexpected skip: could not import" in pytest_in("import pytest; pytest.importorskip('absent')", exit_code=2)
+
+
+def test_a_workers_fork_ends_and_imports_as_a_new_interpreter_would(pytest_in):
+    assert "1 passed" in pytest_in(FORKS, "-n", "1")
 
 
 def test_another_seed_draws_other_inputs(pytest_in):

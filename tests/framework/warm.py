@@ -104,6 +104,8 @@ def prepare(imports):
         elif name == SERVER:
             # Not imported, since it is to run as the main module.
             runpy.run_module(SERVER)
+            # asv reads each benchmark's source, and the first reading compiles the tokenizer's patterns.
+            import_module("inspect").getsource(import_module("json").loads)
         else:
             import_module(name)
 
