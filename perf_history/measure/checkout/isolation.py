@@ -90,16 +90,22 @@ class CommitImporter:
 
     def _is_leak(self, name: str, file: Path) -> bool:
         package = name.partition(".")[0]
-        if file.is_relative_to(_HARNESS_FOLDER) or file.is_relative_to(self._suite_folder):
+        if _lies_in(file, _HARNESS_FOLDER) or _lies_in(file, self._suite_folder):
             return False
         # A module's own place under a root: a virtual environment that merely lies under one is no leak.
-        if any(file.is_relative_to(root / package) or file.parent == root for root in self._foreign_roots):
-            return True
+        for root in self._foreign_roots:
+            if _lies_in(file, root) and (file.parent == root or _lies_in(file, root / package)):
+                return True
         if self._is_tracked_file_of_the_working_tree(file):
             return True
         is_installed_copy = package in self._project_names and name == package
-        return is_installed_copy and not any(file.is_relative_to(root) for root in self._code.roots)
+        return is_installed_copy and not any(_lies_in(file, root) for root in self._code.roots)
 
     def _is_tracked_file_of_the_working_tree(self, file: Path) -> bool:
         tree, checkout = self._code.working_tree, self._code.checkout
-        return tree != checkout and file.is_relative_to(tree) and (checkout / file.relative_to(tree)).is_file()
+        return tree != checkout and _lies_in(file, tree) and checkout.joinpath(*file.parts[len(tree.parts) :]).is_file()
+
+
+def _lies_in(file: Path, folder: Path) -> bool:
+    """`is_relative_to` takes a quarter of a second for torch's modules."""
+    return file.parts[: len(folder.parts)] == folder.parts
