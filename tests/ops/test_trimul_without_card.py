@@ -83,7 +83,7 @@ PROGRAMS = [
 # Between them, these have every kernel.
 ALWAYS_COMPILED = [
     ("recast",),
-    ("forward", 128, "bfloat16", True),
+    ("forward", 384, "float32", True),
     ("output_bwd", 128, "bfloat16"),
     ("input_bwd", "bfloat16"),
     ("project_bwd", 256, "bfloat16"),
