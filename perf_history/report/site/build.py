@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import shlex
-import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,6 +29,8 @@ from perf_history.report.site.search_data import search_document
 from perf_history.report.site.templating import front_files
 
 _STATIC = Path(__file__).parent / "static"
+# Chromium then compiles the script while it loads, on another thread, and not function by function as a chart is drawn.
+_COMPILE_AT_ONCE = b"//# allFunctionsCalledOnLoad\n"
 # A page opened from a file cannot import modules, so files are joined.
 # Scripts run in this order: the parts that pages share, the pages, and last the one that starts them.
 _JOINED = {"site.js": ("base/*.js", "charts/*.js", "pages/*.js", "main.js"), "site.css": ("styles/*.css",)}
@@ -59,7 +60,7 @@ def write_site(
     def fill(assets: Path) -> None:
         # Found without importing Plotly, which takes longer than all the rest of a small report.
         plotly = importlib.metadata.distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
-        shutil.copyfile(str(plotly), assets / "plotly.min.js")
+        (assets / "plotly.min.js").write_bytes(_COMPILE_AT_ONCE + Path(str(plotly)).read_bytes())
         for name, patterns in _JOINED.items():
             parts = (path for pattern in patterns for path in sorted(_STATIC.glob(pattern)))
             (assets / name).write_bytes(b"\n".join(map(Path.read_bytes, parts)))

@@ -50,8 +50,8 @@ function menu(title, choices) {
       choices.map((_, index) => option(index)),
     );
   const onchange = () => {
-    const { changes, href } = choices[select.value];
-    if (href) location.hash = href;
+    const { changes, address } = choices[select.value];
+    if (address) location.hash = address();
     else changeView(changes);
   };
   const select = element(

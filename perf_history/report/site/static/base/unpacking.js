@@ -4,7 +4,13 @@
 const ARRAY_TYPES = { f4: Float32Array, f8: Float64Array, i4: Int32Array };
 
 function records({ keys, rows }) {
-  return rows.map((row) => Object.fromEntries(keys.map((key, index) => [key, row[index]])));
+  // Copies of one object share its layout, which is several times as fast as adding the keys to each.
+  const blank = Object.fromEntries(keys.map((key) => [key, null]));
+  return rows.map((row) => {
+    const record = { ...blank };
+    for (let index = 0; index < keys.length; index++) record[keys[index]] = row[index];
+    return record;
+  });
 }
 
 // A part of a column, or all of it. A page needs few of a million points, so no more is decoded than is asked for.

@@ -36,7 +36,7 @@ function comparedRows({ cases, changes }, sides, before, after) {
         head,
         ratio: ratioOf(head?.value, base?.value),
         ...limitsBetween({ ...cases[number], minDelta: minDeltas[number] ?? 0 }, base?.value, head?.value),
-        href: sheet && sheetAddress(sheet, { case: cases[number].key, commit: side.commit.hash }),
+        address: sheet && (() => sheetAddress(sheet, { case: cases[number].key, commit: side.commit.hash })),
         differences: Object.entries(SETUP_DIFFERENCES)
           .filter(differs)
           .filter(([column]) => column !== "kernel_hash" || base[column] % 2 === head[column] % 2)
@@ -117,8 +117,8 @@ function compareColumns(rows) {
       sortBy: (row) => `${operatorName(row.benchmark)} ${row.label}`,
       cell: (row) => [
         element(
-          row.href ? "a" : "span",
-          { href: row.href, title: row.benchmark },
+          row.address ? "a" : "span",
+          { href: row.address?.(), title: row.benchmark },
           breakable(operatorName(row.benchmark)),
         ),
         aside(describeLabel(row.label)),

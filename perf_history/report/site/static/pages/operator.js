@@ -57,7 +57,7 @@ function operatorHeader(sheet, sections) {
   const siblings = site.sheets.filter((one) => one.track === sheet.track);
   const choices = siblings.map((one) => ({
     label: operatorName(one.benchmark),
-    href: sheetAddress(one),
+    address: () => sheetAddress(one),
     isChosen: one.number === sheet.number,
   }));
   const overview = addressOf({ machine: sheet.track.machine, env: sheet.track.env });
