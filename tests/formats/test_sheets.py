@@ -193,6 +193,14 @@ def test_nvbenchs_sheet_has_the_axes_of_each_benchmark(cli):
     assert outcomes(rows) == {'{"Duration": 0.5}': [2], '{"Duration": 1}': ["skipped"], '{"Size": 8}': [4]}
 
 
+def test_nvbenchs_sheet_keeps_cases_apart_whose_axis_is_not_round(cli):
+    rows = cli.imported(
+        "Benchmark,Device,Device Name,Skipped,CPU Time (sec),Entropy,BWUtil\nwait,0,Card,No,1,,\n"
+        "sort,0,Card,No,2,0.544,0.71828182\nsort,0,Card,No,2,0.544,0.71415926\nsort,0,Card,No,3,0.201,0.41421356"
+    )
+    assert outcomes(rows) == {"{}": [1], '{"Entropy": 0.544}': [2, 2], '{"Entropy": 0.201}': [3]}
+
+
 def test_cutlass_profilers_sheet_keeps_a_wrong_result_wrong(cli):
     rows = cli.imported(
         "Problem,Provider,OperationKind,Operation,Disposition,Status,m,Bytes,Flops,Runtime,GB/s,GFLOPs\n"

@@ -50,15 +50,21 @@ def _nvbench(header: Header, sample: Sample) -> KnownColumns:
     at = header.names.index
     value = at("gpu_time" if "gpu_time" in header.names else "cpu_time")
     timed = next((row for row, cell in enumerate(sample.cells(at("cpu_time"))) if cell), 0)
+    # A unit marks a summary, or the second spelling of a power of two.
     later = [
         one
         for one in range(at("skipped") + 1, len(header.titles))
-        if not any(sample.cells(one)[timed : timed + 1]) and sample.is_round(one)
+        if not any(sample.cells(one)[timed : timed + 1]) and not name_and_unit(header.titles[one])[1]
         if header.titles[one] not in ("Samples", "Batch", "Noise")
     ]
-    # A unit marks a summary, or the second spelling of a power of two.
     axes = [one for one in range(at("device_name") + 1, at("skipped")) if not header.titles[one].endswith("(pow2)")]
-    axes += [one for one in later if not name_and_unit(header.titles[one])[1]]
+    axes += filter(sample.is_round, later)
+    # A run has one row for each case, and nvbench writes what it measures with all its digits.
+    case = [at("benchmark"), at("device"), *(one for one in range(len(header.names)) if names_a_run(header, one))]
+    for one in later:
+        is_typed = sample.is_spelt(one, r"[^.]*(\.\d{1,5})?")
+        if is_typed and sample.distinct([*case, *axes, one]) > sample.distinct([*case, *axes]):
+            axes.append(one)
     roles = {"benchmark": at("benchmark"), "machine": at("device_name"), "status": at("skipped"), "samples": None}
     return KnownColumns(value, axes, roles=roles, statuses={"yes": "skipped", "no": ""})
 
