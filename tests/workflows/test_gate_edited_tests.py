@@ -19,6 +19,9 @@ FILES = {
 
         @pytest.fixture(autouse=True)
         def threads(): return "THREADS"
+
+        @pytest.fixture(name="depth")
+        def _depth(): return "DEPTH"
     """,
     "tests/kernels.py": """
         BLOCK = "TILE"
@@ -37,9 +40,17 @@ FILES = {
             kernel, x = make(SIZE), inputs(rows)
             benchmark_timer(lambda: kernel(x))
 
+        @pytest.mark.usefixtures("MARK")
         class TestInline:
-            def test_it(self, benchmark):
-                benchmark.pedantic(inline, args=["ARGUMENT"])
+            def method(self): return "METHOD"
+
+            def test_it(self, benchmark, depth):
+                benchmark.pedantic(target=inline, args=["ARGUMENT"])
+
+                @benchmark
+                def _(): self.method()
+
+            def test_other(self): assert inline("SIBLING")
     """,
     "tests/shapes.json": '"SHAPES"',
     "tests/README.md": "PROSE",
@@ -52,7 +63,7 @@ def test_each_test_knows_what_the_change_edits_of_it(repository):
     workspace = Workspace.open(repository.root / "asv.conf.json", None)
     git = Repository(repository.root)
     for words, expected in {
-        "UNUSED PROSE": [NOTHING, NOTHING],
+        "UNUSED PROSE SIBLING": [NOTHING, NOTHING],
         "BUILT TILE": [SOMETHING, NOTHING],
         "COLUMNS INPUTS ROWS": [SOMETHING, NOTHING],
         "BUILT INLINE": [SOMETHING, SOMETHING],
@@ -62,6 +73,9 @@ def test_each_test_knows_what_the_change_edits_of_it(repository):
         "BUILT INPUTS": [BOTH, NOTHING],
         "BUILT ROWS INLINE": [BOTH, SOMETHING],
         "INLINE ARGUMENT": [NOTHING, BOTH],
+        "INLINE SIBLING": [NOTHING, SOMETHING],
+        "INLINE MARK": [NOTHING, BOTH],
+        "METHOD DEPTH": [NOTHING, BOTH],
     }.items():
         files = FILES
         for word in words.split():

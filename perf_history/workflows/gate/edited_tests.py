@@ -5,9 +5,10 @@ same change also gives it less to do, and only the source tells that this may ha
 """
 
 import ast
+import copy
 import functools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -37,12 +38,13 @@ class EditedTests:
             return "something"
 
     def _find(self, function: str) -> Edit:
-        files, (test, *_) = self._files, function.split("::")[1:] or [_ALWAYS]
+        files, (*classes, test) = self._files, function.split("::")[1:] or [_ALWAYS]
         starts = files.seen_in(function)
         before, after = (
-            _definitions(side, sorted(filter(files.in_suite, side.imports.closure(starts)))) for side in files.sides
+            _definitions(side, sorted(filter(files.in_suite, side.imports.closure(starts))), classes)
+            for side in files.sides
         )
-        used = _reached(before, [test, _ALWAYS]) | _reached(after, [test, _ALWAYS])
+        used = {name for side in (before, after) for name in _reached(side, [*classes, test, _ALWAYS])}
         edited = {name for name in used if _shapes(before, name) != _shapes(after, name)}
         timed = _reached(after, (name for node in after.get(test, ()) for name in _timed_names(node))) - {test}
         kernels = {name for name in edited & timed if any(isinstance(one, _CODE) for one in before.get(name, ()))}
@@ -53,13 +55,13 @@ class EditedTests:
         return "something" if edited or any(map(files.in_suite, others)) else "nothing"
 
 
-def _definitions(side: Source, paths: Iterable[Path]) -> _Definitions:
+def _definitions(side: Source, paths: Iterable[Path], classes: Container[str]) -> _Definitions:
     """A name that several files define stands for all of them."""
     found: dict[str, list[ast.AST]] = defaultdict(list)
     for module in map(side.imports.tree, paths):
         found[_ALWAYS] += effects_of(module)
-        for node in module.body:
-            for name in defined_by(node):
+        for node in _with_members(module.body, classes):
+            for name in defined_by(node) | _fixture_names(node):
                 found[_ALWAYS if _is_used_by_pytest(name, node) else name].append(node)
         for statement in ast.walk(module):
             if isinstance(statement, ast.Import | ast.ImportFrom):
@@ -69,9 +71,26 @@ def _definitions(side: Source, paths: Iterable[Path]) -> _Definitions:
     return found
 
 
+def _with_members(body: Iterable[ast.stmt], classes: Container[str]) -> Iterator[ast.stmt]:
+    """A test does not use all of its own class, such as the other tests in it."""
+    for node in body:
+        if isinstance(node, ast.ClassDef) and node.name in classes:
+            rest = copy.copy(node)
+            rest.body = [member for member in node.body if not defined_by(member)]
+            yield from (rest, *_with_members(node.body, classes))
+        else:
+            yield node
+
+
+def _fixture_names(node: ast.stmt) -> set[str]:
+    """As in `@pytest.fixture(name="rows")`."""
+    keywords = (word for one in getattr(node, "decorator_list", ()) for word in getattr(one, "keywords", ()))
+    return {name for word in keywords if word.arg == "name" for name in _mentioned(word.value)}
+
+
 def _is_used_by_pytest(name: str, node: ast.stmt) -> bool:
     decorators = getattr(node, "decorator_list", ())
-    return name.startswith(("pytest", "setup_")) or any("autouse" in ast.unparse(one) for one in decorators)
+    return name.startswith(("pytest", "setup_", "setUp")) or any("autouse" in ast.unparse(one) for one in decorators)
 
 
 def _shapes(definitions: _Definitions, name: str) -> set[str]:
@@ -101,7 +120,8 @@ def _timed_names(test: ast.AST) -> set[str]:
     local = [(node.name, node) for node in nodes if isinstance(node, ast.FunctionDef)]
     sources = [*local, *(pair for node in nodes if isinstance(node, ast.Assign) for pair in _assigned(node))]
     calls = (node for node in nodes if isinstance(node, ast.Call) and not _TIMERS.isdisjoint(_mentioned(node.func)))
-    pending: list[ast.AST] = [argument for call in calls for argument in call.args[:1]]
+    pending: list[ast.AST] = [one for call in calls for one in call.args[:1] or _targets(call)]
+    pending += (node for _, node in local if any(_TIMERS & {*_mentioned(one)} for one in node.decorator_list))
     names = set[str]()
     while pending:
         node = pending.pop()
@@ -115,6 +135,10 @@ def _timed_names(test: ast.AST) -> set[str]:
             names.add(name)
             pending += (source for own, source in sources if own == name)
     return names
+
+
+def _targets(call: ast.Call) -> list[ast.expr]:
+    return [word.value for word in call.keywords if word.arg in ("target", "fn")]
 
 
 def _assigned(node: ast.Assign) -> Iterator[tuple[str, ast.AST]]:
