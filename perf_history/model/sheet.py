@@ -20,6 +20,8 @@ class SheetOptions:
     twin: str | None = None
     # In a comparison it does not: there the other side shows whether a column moves from run to run.
     stands_alone: bool = False
+    # The setting `columns` is about a command's sheets, and not about those that `export` writes.
+    spares_exports: bool = False
 
     @classmethod
     def checked(

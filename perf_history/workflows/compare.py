@@ -117,7 +117,7 @@ def compare(project: Workspace, request: CompareRequest, between: Between | None
 
 def baseline_side(path: Path, machine: str, sheet: SheetOptions | None) -> Side:
     """A file that holds several machines' values gives those of `machine`."""
-    side = _read_file(str(path), None, sheet)
+    side = _read_file(str(path), None, sheet and replace(sheet, spares_exports=True))
     if len(machines := side.distinct("machine") - {""}) < 2:
         return side
     if machine not in machines:

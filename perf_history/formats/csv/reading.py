@@ -24,6 +24,7 @@ from perf_history.formats.source import BadInputError, ReadLog, Source, parse_js
 from perf_history.model import units
 from perf_history.model.case import decode_repr
 from perf_history.model.metrics import BANDWIDTH, NUMBER_COLUMNS
+from perf_history.model.sheet import SheetOptions
 from perf_history.store.schema import TEXT_COLUMNS
 
 _DATES = ("commit_date", "measured_at", "stated_at")
@@ -54,6 +55,8 @@ def read(source: Source, log: ReadLog) -> pa.Table:
         return bool(layouts.own_reader(header)) or is_of_a_known_tool(header) or has_what_is_needed(header, options)
 
     header = find_header(source, is_known)
+    if header.is_export and options.spares_exports:
+        options = SheetOptions()
     if (own_reader := layouts.own_reader(header)) and not options.names_columns:
         return own_reader(source, header, log)
     first_rows = itertools.islice(rows(source, header), _ROWS_SAMPLED)

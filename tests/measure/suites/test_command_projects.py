@@ -5,6 +5,8 @@ import shlex
 import pytest
 
 import perf_history
+from perf_history.formats import registry
+from perf_history.formats.source import ReadLog
 from perf_history.model.collectors import CommandCollector
 from perf_history.model.sheet import SheetOptions
 from perf_history.settings import settings_from_mapping
@@ -46,6 +48,11 @@ def test_a_baseline_may_be_the_commands_own_sheet(project, tmp_path):
     assert found == {(1, "add"): "same", (2, "add"): "same", (1, "mul"): "slower", (2, "mul"): "slower"}
 
     assert project.bench(baseline=saved, rounds=1).comparison.counts() == {"same": 4}
+
+    exported = tmp_path / "exported.csv"
+    with exported.open("w", newline="") as file:
+        registry.WRITERS["csv"](registry.read_file(saved, ReadLog())[1], file)
+    assert project.bench(baseline=exported, rounds=1).comparison.counts() == {"same": 4}
 
 
 def test_a_change_cannot_hide_its_slowdown_by_editing_the_program(project, repository):
