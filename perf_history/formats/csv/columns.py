@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from perf_history.formats.csv import writing
 from perf_history.formats.csv.axes import AXES_REMEDY, TELLING_ROLES, Sample, merged_columns, unstated_axes
-from perf_history.formats.csv.header import COLUMNS_REMEDY, NAMES, Header
+from perf_history.formats.csv.header import COLUMNS_REMEDY, NAMES, Header, roles_of
 from perf_history.formats.csv.known_columns import KnownColumns
 from perf_history.formats.csv.values import ValueColumn, plotted, sole_value, value_columns
 from perf_history.formats.source import BadInputError
@@ -37,21 +37,6 @@ def has_what_is_needed(header: Header, options: SheetOptions) -> bool:
         )
     roles = roles_of(header.names)
     return "value" in roles and ("benchmark" in roles or header.position(options.name or "\0") is not None)
-
-
-def roles_of(names: Sequence[str]) -> dict[str, int]:
-    roles = {}
-    for role, spellings in NAMES.items():
-        if best := next((name for name in spellings if name in names), None):
-            roles[role] = names.index(best)
-    if "params" not in roles:
-        # In someone else's sheet, rows that differ in these are different cases.
-        roles = {role: position for role, position in roles.items() if role not in ("card", "disturbance")}
-    if "value" not in roles:
-        # Such as `gpu_time` or `median_latency`, if there is just one.
-        times = [at for at, name in enumerate(names) if any(name.endswith(f"_{word}") for word in NAMES["value"])]
-        roles |= {"value": times[0]} if len(times) == 1 else {}
-    return roles
 
 
 def settle(

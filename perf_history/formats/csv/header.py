@@ -4,7 +4,7 @@ import csv
 import itertools
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -170,3 +170,18 @@ def _splits(line: str) -> Iterator[tuple[str, list[str]]]:
         if len(titles) > MAX_COLUMNS:
             raise BadInputError(f"a line has more than the limit of {MAX_COLUMNS:,} columns")
         yield delimiter, [title.strip().translate(_FULL_WIDTH_BRACKETS) for title in titles]
+
+
+def roles_of(names: Sequence[str]) -> dict[str, int]:
+    roles = {}
+    for role, spellings in NAMES.items():
+        if best := next((name for name in spellings if name in names), None):
+            roles[role] = names.index(best)
+    if "params" not in roles:
+        # In someone else's sheet, rows that differ in these are different cases.
+        roles = {role: position for role, position in roles.items() if role not in ("card", "disturbance")}
+    if "value" not in roles:
+        # Such as `gpu_time` or `median_latency`, if there is just one.
+        times = [at for at, name in enumerate(names) if any(name.endswith(f"_{word}") for word in NAMES["value"])]
+        roles |= {"value": times[0]} if len(times) == 1 else {}
+    return roles

@@ -4,7 +4,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from perf_history.formats.csv.axes import Sample, is_remark, names_a_run
-from perf_history.formats.csv.header import Header, name_and_unit
+from perf_history.formats.csv.header import Header, name_and_unit, roles_of
+
+_PROFILED = {"calls", "instances", "percentage", "time", "total_duration", "total_time"}
+_PROFILED |= {"average", "avg", "med", "min", "max", "std_dev"}
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,14 @@ def _tool_of(header: Header) -> Callable[[Header, Sample], KnownColumns] | None:
 
 
 def _summary(value: str) -> Callable[[Header, Sample], KnownColumns]:
-    """A profiler's has a row for each kernel, and all its other columns are measured."""
-    return lambda header, _: KnownColumns(header.names.index(value))
+    """A profiler's has a row for each kernel. A column that it does not measure tells the rows of one kernel apart."""
+
+    def find(header: Header, sample: Sample) -> KnownColumns:
+        others = (at for at, name in enumerate(header.names) if name not in _PROFILED and not is_remark(header, at))
+        taken = roles_of(header.names).values()
+        return KnownColumns(header.names.index(value), [at for at in others if at not in taken and sample.is_round(at)])
+
+    return find
 
 
 def _nvbench(header: Header, sample: Sample) -> KnownColumns:

@@ -8,8 +8,7 @@ import pyarrow as pa
 
 from perf_history.formats import google_benchmark, records
 from perf_history.formats.csv.cells import is_blank, parameter
-from perf_history.formats.csv.columns import roles_of
-from perf_history.formats.csv.header import Header, Row, rows
+from perf_history.formats.csv.header import Header, Row, roles_of, rows
 from perf_history.formats.dates import date_if_readable
 from perf_history.formats.numbers import NumberStyle
 from perf_history.formats.records import Record
