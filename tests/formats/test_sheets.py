@@ -171,7 +171,7 @@ def test_import_says_what_follows_from_the_options(cli):
     sheet = cli.file("s.csv", "kernel,M,K,gain\na,1,1,2\na,1,2,3")
     done = cli("import", sheet, "--commit", "a", "--machine", "m", "--axes", "M", "--value", "gain", "--unit", "x")
     assert "rows that differ in 'K' count as repeats" in done.stderr
-    assert "less 'x' counts as better" in done.stderr
+    assert "less 'x' counts as better, unless the setting `higher_is_better` lists that unit" in done.stderr
 
 
 def test_the_store_shows_that_a_doubtful_column_is_an_axis(cli):

@@ -84,7 +84,7 @@ def _notes(header: Header, columns: Columns) -> Iterator[str]:
         yield f"rows that differ in {header.listed(columns.merged)} count as repeats of one case"
     for unit in {value.unit for value in columns.values if value.unit}:
         if units.stored_unit(unit) != units.SECONDS and not units.is_rate(unit):
-            yield f"less {unit!r:.40} counts as better, unless the setting `higher_is_better` names the benchmark"
+            yield f"less {unit!r:.40} counts as better, unless the setting `higher_is_better` lists that unit"
 
 
 class _Sheet:
