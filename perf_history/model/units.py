@@ -39,6 +39,10 @@ def time_power(unit: str) -> int | None:
     return _POWERS.get(unit.strip().casefold())
 
 
+def is_time(unit: str | None) -> bool:
+    return time_power(unit or "") is not None
+
+
 @lru_cache(maxsize=256)
 def is_rate(unit: str) -> bool:
     """Whether it counts something per time or per cycle. `ns/cycle` counts nothing: it is a time."""

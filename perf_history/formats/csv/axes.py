@@ -173,7 +173,7 @@ def _is_titled_as_no_axis(header: Header, position: int) -> bool:
 def _is_measured(header: Header, sample: Sample, position: int, value: int) -> bool:
     """Whether title and cells agree that it is."""
     name, unit = name_and_unit(header.titles[position])
-    is_timed = units.time_power(unit or "") is not None or units.is_rate(unit or "")
+    is_timed = units.is_time(unit) or units.is_rate(unit or "")
     if position > value and (is_timed or (_is_titled_as_no_axis(header, position) and not sample.is_round(position))):
         return True
     if statistic := _STATISTIC.fullmatch(name):

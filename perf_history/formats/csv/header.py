@@ -61,7 +61,7 @@ class Header:
     def parameter_name(self, position: int) -> str:
         """A title that is only a unit, such as `NS`, names no time here."""
         title = self.titles[position]
-        return title.casefold() if units.time_power(title) is not None else self.names[position] or title
+        return title.casefold() if units.is_time(title) else self.names[position] or title
 
     def position(self, title: str) -> int | None:
         """Of the column that a user means: by its title, or else in any letter case and without its unit."""
@@ -148,7 +148,7 @@ def name_and_unit(title: str) -> tuple[str, str | None]:
         return name_and_unit(bracketed[1])[0], bracketed[2].strip().removeprefix("in ")
     if "/" in title and units.is_rate(title):
         return name, title.split()[-1] if units.is_rate(title.split()[-1]) else title
-    if words and units.time_power(words[-1]) is not None and (len(words) > 1 or words[0] != "s"):
+    if words and units.is_time(words[-1]) and (len(words) > 1 or words[0] != "s"):
         stem = "_".join(words[:-1]).removesuffix("_in")
         if not stem.endswith("per"):
             return stem or "time", words[-1]

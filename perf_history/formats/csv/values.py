@@ -30,7 +30,7 @@ def plotted(header: Header, sample: Sample, free: list[int], titled: int | None,
     def rank(at: int) -> tuple[bool, bool, int]:
         """An axis may have a unit in brackets too, and a rate may be derived from the times."""
         unit = _unit_of(header.titles[at])
-        return _is_time(unit) and not sample.is_round(at), bool(unit), at
+        return units.is_time(unit) and not sample.is_round(at), bool(unit), at
 
     labels = {at: match[2] for at in free if (match := _LABELLED.fullmatch(header.titles[at]))}
     if labels and not (options.axes and options.unit and free[-1] not in labels):
@@ -46,7 +46,7 @@ def plotted(header: Header, sample: Sample, free: list[int], titled: int | None,
 def sole_value(header: Header, sample: Sample, titled: int | None) -> int:
     """The column that is `titled` as the value, or else the only column of times, or else the only one of rates."""
     stated = {at: unit for at, title in enumerate(header.titles) if (unit := _unit_of(title)) and at != titled}
-    times = [at for at, unit in stated.items() if _is_time(unit)]
+    times = [at for at, unit in stated.items() if units.is_time(unit)]
     found = times or list(stated)
     if titled is not None:
         # Such as `NS`, for a number of splits.
@@ -91,7 +91,7 @@ def _unit_of(title: str) -> str | None:
     labelled = _LABELLED.fullmatch(title)
     inner = _name_and_sure_unit(labelled[2])[1] if labelled else None
     candidates = (inner, labelled and labelled[2], _name_and_sure_unit(title)[1], units.is_rate(title) and title)
-    return next((one for one in candidates if one and (_is_time(one) or units.is_rate(one))), None)
+    return next((one for one in candidates if one and (units.is_time(one) or units.is_rate(one))), None)
 
 
 def _name_and_sure_unit(title: str) -> tuple[str, str | None]:
@@ -100,7 +100,3 @@ def _name_and_sure_unit(title: str) -> tuple[str, str | None]:
     may_be_rate = re.search(r"[^\W_][_ -](s|sec)$", title, re.IGNORECASE)
     is_value = _TIME_NAMES.search(name) or name.rpartition("_")[2] in NAMES["value"]
     return name, None if may_be_rate and not is_value else unit
-
-
-def _is_time(unit: str | None) -> bool:
-    return units.time_power(unit or "") is not None
