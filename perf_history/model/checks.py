@@ -14,16 +14,26 @@ class OutputSample:
 
     output: Sequence[complex]
     expected: Sequence[complex]
+    size: int  # of the whole output
     tolerance: float
-    atol: float
+    atol: float | None
+    error: float = 0  # of the whole output: the least tolerance that would pass, or with `atol` the least `atol`
+    name: str | None = None  # if it has a key
 
     def admits(self, other: "OutputSample") -> bool:
         """Whether this oracle and these limits would pass the other's output."""
+        if self.size != other.size:
+            return False
         if (self.expected, self.tolerance, self.atol) == (other.expected, other.tolerance, other.atol):
             return True
+        # The sample would miss a few wrong rows.
+        is_judged_alike = self.expected == other.expected and (self.atol is None) == (other.atol is None)
+        limit = self.tolerance if self.atol is None else self.atol
+        if is_judged_alike and other.tolerance >= self.tolerance and other.error > _SAMPLING_MARGIN * limit:
+            return False
         if len(self.expected) != len(other.output):
             return False
-        allowed = self.tolerance * _norm(self.expected) + self.atol * math.sqrt(len(self.expected))
+        allowed = self.tolerance * _norm(self.expected) + (self.atol or 0) * math.sqrt(len(self.expected))
         return self._error_of(other.output) <= _SAMPLING_MARGIN * max(allowed, self._error_of(self.output))
 
     def _error_of(self, output: Sequence[complex]) -> float:
@@ -33,7 +43,7 @@ class OutputSample:
 @dataclass(frozen=True)
 class CheckFacts:
     overwritten: Sequence[str]  # the names of the inputs that the call changes
-    inputs: Sequence[Sequence[complex]]  # a few bytes of each
+    inputs: Sequence[Sequence[complex]]  # a few elements of each
     outputs: Sequence[OutputSample]
     digest: str = ""  # of all the outputs' bits
     peers: Mapping[str, Sequence[str]] = field(default_factory=dict)  # those declared, each with its packages
@@ -42,12 +52,16 @@ class CheckFacts:
         """The oracle and the tolerance may lie in the project's code, where each side has its own."""
         if overwritten := set(head.overwritten) - set(self.overwritten):
             return f"the call now overwrites its input {min(overwritten)}"
-        # Each of the base's outputs must still be there, in its order. The head may add others.
-        theirs = iter(head.outputs)
-        is_admitted = all(any(map(ours.admits, theirs)) for ours in self.outputs)
-        if self.inputs and self.inputs == head.inputs and not is_admitted:
+        # The head may add inputs and outputs.
+        has_same_inputs = self.inputs and all(one in head.inputs for one in self.inputs)
+        if has_same_inputs and self.digest != head.digest and not self._admits(head.outputs):
             return "its output passes the change's oracle and tolerance, but not the base's"
         return None
+
+    def _admits(self, outputs: Sequence[OutputSample]) -> bool:
+        """Each of the base's outputs must still be there, under its key or else in its order."""
+        named, in_order = {one.name: [one] for one in outputs if one.name}, iter(outputs)
+        return all(any(map(ours.admits, named.get(ours.name or "", in_order))) for ours in self.outputs)
 
 
 def _norm(values: Sequence[complex]) -> float:

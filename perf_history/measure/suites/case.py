@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from perf_history.measure.suites.forms import Outputs, Place, name_of, outputs_in
-from perf_history.measure.suites.outputs import fault_of, kept
+from perf_history.measure.suites.forms import Outputs, Place, is_named, name_of, outputs_in
+from perf_history.measure.suites.outputs import compare, kept
 
 
 class WrongResultError(Exception):
@@ -89,7 +89,7 @@ class Case:
             raise WrongResultError(f"the call gave {len(outputs)} outputs and the oracle {len(expected)}")
         if outputs.keys() == expected.keys():
             expected = {place: expected[place] for place in outputs}
-        elif all(any(isinstance(key, str) for place in side for key in place) for side in (outputs, expected)):
+        elif any(map(is_named, outputs)) and any(map(is_named, expected)):
             stray = next(place for place in outputs if place not in expected)
             raise WrongResultError(f"the call gave an output {name_of(stray)}, and the oracle none of that name")
         tolerances = self.tolerance if isinstance(self.tolerance, Sequence) else [self.tolerance] * len(outputs)
@@ -97,7 +97,11 @@ class Case:
             raise ValueError(f"`tolerance` has {len(tolerances)} values for {len(outputs)} outputs")
         return dict(zip(outputs, zip(outputs.values(), expected.values(), tolerances, strict=True), strict=True))
 
-    def hold(self, outputs: Outputs, expected: Outputs) -> None:
+    def hold(self, outputs: Outputs, expected: Outputs) -> dict[Place, float]:
+        """Returns each output's error, as `compare` gives it."""
+        errors = {}
         for place, parts in self.paired(outputs, expected).items():
-            if fault := fault_of(*parts, self.atol):
+            fault, errors[place] = compare(*parts, self.atol)
+            if fault:
                 raise WrongResultError(f"output {name_of(place)} {fault}")
+        return errors

@@ -4,14 +4,14 @@ The oracle runs once. It runs again only to confirm a suspicion, so that no case
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from perf_history.measure.suites.case import Case, WrongResultError
-from perf_history.measure.suites.forms import Outputs
-from perf_history.measure.suites.outputs import is_real, tolerance_of, widened
+from perf_history.measure.suites.forms import Outputs, is_named, name_of
+from perf_history.measure.suites.outputs import is_real, tolerance_of, widened, without_mask
 from perf_history.measure.suites.replay import replay_fault
-from perf_history.measure.suites.state import State, assign, bytes_of, digest_of, name_in_suite, same_bits
+from perf_history.measure.suites.state import State, assign, bytes_of, digest_of, name_in_suite, same_bits, tensors_of
 from perf_history.model.checks import CheckFacts, OutputSample
 
 _SAMPLED_ELEMENTS = 256
@@ -22,24 +22,31 @@ class OutputCheck:
 
     def __init__(self, case: Case, right_digest: str | None = None) -> None:
         """With `right_digest` the oracle does not run, and the check holds only if the facts show that digest."""
+        versions = _versions_in(case)
         self._case, self._expected = case, {} if right_digest else case.expected_outputs()
+        has_oracle_written = any(tensor._version != version for tensor, version in versions)
         self._state = state = State(case)
         outputs = case.call_outputs()
-        if self._expected:
-            case.hold(outputs, self._expected)
+        errors = case.hold(outputs, self._expected) if self._expected else {}
         self._digest = digest_of(outputs)
         tensors = [output for output in outputs.values() if output is not None]
         self._blocks = [(output.nbytes, output.device) for output in tensors]
-        buffers = {_memory_of(tensor) for path, tensor in state.tensors.items() if path not in state.inputs}
-        self._fills_a_buffer = not buffers.isdisjoint(map(_memory_of, tensors))
-        samples = [
-            OutputSample(_sample(output), _sample(reference), tolerance_of(output, reference, given), case.atol or 0)
-            for output, reference, given in case.paired(outputs, self._expected or outputs).values()
-            if output is not None
-        ]
+        samples = []
+        for place, (output, reference, given) in case.paired(outputs, self._expected or outputs).items():
+            if output is not None:
+                mine, right = (one.tolist() for one in without_mask(_sample(output), _sample(reference)))
+                limits = tolerance_of(output, reference, given), case.atol
+                name = name_of(place) if is_named(place) else None
+                samples.append(OutputSample(mine, right, output.numel(), *limits, errors.get(place, 0), name))
+        written = set(map(_memory_of, tensors))
+        changed = [path for path in state.tensors if state.has_changed(path)]
+        overwritten = self._overwritten(changed)
+        others = [path for path in state.tensors if path not in overwritten]
+        buffers = [path for path in others if _memory_of(state.tensors[path]) in written]
+        self._may_hold_the_answer = has_oracle_written or bool(buffers)
         self.facts = CheckFacts(
-            overwritten=[name_in_suite(path) for path in self._overwritten()],
-            inputs=[_sample(bytes_of(state.initial[path])) for path in state.inputs],
+            overwritten=[name_in_suite(path) for path in overwritten],
+            inputs=self._input_samples({*buffers, *changed} - {*overwritten}, [one.expected for one in samples]),
             outputs=samples,
             digest=self._digest,
             peers=case.peer_packages(),
@@ -52,7 +59,7 @@ class OutputCheck:
         except WrongResultError as error:
             self._confirm_or_excuse(error)
             return
-        if self._fills_a_buffer:
+        if self._may_hold_the_answer:
             self._check_new_buffers(build)
         try:
             fault = replay_fault(self._case, self._state, before, build)
@@ -67,26 +74,33 @@ class OutputCheck:
         if fault:
             raise WrongResultError(fault)
 
-    def _overwritten(self) -> list[str]:
-        """The oracle may hold only a copy of an input. Unlike a buffer or a workspace, it bears on the result."""
+    def _input_samples(self, scratch: set[str], answers: Sequence[Sequence[complex]]) -> list[list[complex]]:
+        """The call's tensors stand in where the oracle holds none, or only an answer that `case` has computed."""
+        for paths in self._state.inputs, self._state.tensors:
+            samples = {path: _sample(self._state.initial[path]).tolist() for path in paths if path not in scratch}
+            if found := [one for path, one in samples.items() if path.startswith("call.") or one not in answers]:
+                return found
+        return []
+
+    def _overwritten(self, changed: Sequence[str]) -> list[str]:
+        """The oracle may hold a copy of an input, or a whole layer. Unlike a workspace, an input is needed."""
         state = self._state
-        changed = [path for path in state.tensors if state.has_changed(path)]
-        if not (unknown := [path for path in changed if path not in state.inputs and not state.is_blank(path)]):
-            return [path for path in changed if path in state.inputs]
-        read = [path for path in unknown if self._needs([path])] if self._needs(unknown) else []
-        state.restore(accumulators=True)
-        return [path for path in changed if path in state.inputs or path in read]
+        read = [path for path in changed if path in state.direct_inputs]
+        zeros = [path for path in changed if path not in read and state.is_blank(path)]
+        fillers = {path: _filler_of(state.tensors[path]) for path in changed if path not in read + zeros}
+        # These are tried with what the call has left in them.
+        if (held := [path for path in zeros if path in state.inputs]) and self._fails_with({}, read):
+            read += held
+        if fillers and self._fails_with(fillers, read):
+            read += [path for path in fillers if len(fillers) == 1 or self._fails_with({path: fillers[path]}, read)]
+        if fillers:
+            state.restore(blanks=read)
+        return read
 
-    def _needs(self, paths: Sequence[str]) -> bool:
-        """Whether the call goes wrong without the content of these tensors."""
-        import torch
-
-        self._state.restore(accumulators=True)
-        for tensor in (self._state.tensors[path] for path in paths):
-            # Integers may be indices or flags, so they get a value that they already hold.
-            value = bytes_of(tensor)[: tensor.element_size()].clone()
-            content = torch.zeros_like(value) if is_real(tensor) else value
-            assign(tensor, content.view(tensor.dtype)[0].expand(tensor.shape))
+    def _fails_with(self, fillers: Mapping[str, Any], read: Sequence[str]) -> bool:
+        self._state.restore(blanks=read)
+        for path, filler in fillers.items():
+            assign(tensor := self._state.tensors[path], filler.expand(tensor.shape))
         try:
             self._hold(self._case.call_outputs())
         except Exception:
@@ -120,7 +134,7 @@ class OutputCheck:
             spoilt.pop().fill_(0xFF)
 
     def _check_new_buffers(self, build: Callable[[int], Case]) -> None:
-        """The allocator may have given the suite's buffer with the right answer in it, from the case before."""
+        """The suite's buffer may have held the right answer, from the case before or from an oracle that wrote it."""
 
         def anew() -> Case:
             self._state.restore()
@@ -131,11 +145,18 @@ class OutputCheck:
             self._hold(anew().call_outputs())
         except WrongResultError:
             # Its inputs are other ones if the suite has a generator without a seed.
-            anew().check()
+            state = State(case := anew())
+            expected = case.expected_outputs()
+            state.clear()
+            case.hold(case.call_outputs(), expected)
 
     def _confirm_or_excuse(self, error: WrongResultError) -> None:
-        """An operator may work in place on a tensor that was not found. Then the oracle's value has moved too."""
+        """An operator may work in place on a tensor that was not restored. Then the oracle's value has moved too."""
         try:
+            if self._state.accumulators:
+                # After all the timed calls, a right operator's state may have overflowed.
+                self._state.clear()
+                self._case.call()
             self._state.restore()
             if _are_same(expected := self._case.expected_outputs(), self._expected):
                 raise error
@@ -156,12 +177,20 @@ def _memory_of(tensor: Any) -> int:
     return int(tensor.data_ptr() - tensor.storage_offset() * tensor.element_size())
 
 
-def _sample(tensor: Any) -> list[complex]:
-    tensor = tensor.detach()
+def _versions_in(case: Case) -> list[tuple[Any, int]]:
+    return [(tensor, tensor._version) for tensor in tensors_of(case).values() if not tensor.is_inference()]
+
+
+def _filler_of(tensor: Any) -> Any:
+    """Integers may be indices or flags, so they get a value that they already hold."""
+    value = bytes_of(tensor)[: tensor.element_size()].clone()
+    return (value.zero_() if is_real(tensor) else value).view(tensor.dtype)[0]
+
+
+def _sample(tensor: Any) -> Any:
     stride = tensor.numel() // _SAMPLED_ELEMENTS | 1
     # A stride that shares a factor with the width would keep to some of the columns.
     while tensor.numel() and math.gcd(stride, tensor.shape[-1] if tensor.dim() else 1) > 1:
         stride += 2
-    picked = tensor.flatten()[::stride]
-    sample: list[complex] = (widened(picked).nan_to_num(0, 0, 0) if is_real(picked) else picked.cpu()).tolist()
-    return sample
+    picked = tensor.detach().flatten()[::stride].cpu()
+    return widened(picked).nan_to_num(0, 0, 0) if is_real(picked) else picked

@@ -19,9 +19,17 @@ def name_of(place: Place) -> str:
     return ".".join(map(str, place))
 
 
-def is_packed(tensor: Any) -> bool:
-    """Torch can neither convert nor compare these types."""
-    return str(tensor.dtype).startswith(("torch.bits", "torch.float4"))
+def is_named(place: Place) -> bool:
+    return any(isinstance(key, str) for key in place)
+
+
+def as_integers_if_packed(tensor: Any) -> Any:
+    """Torch can neither convert nor compare these types, nor copy them to other strides."""
+    import torch
+
+    if not str(tensor.dtype).startswith(("torch.bits", "torch.float4")):
+        return tensor
+    return tensor.view(torch.uint8 if tensor.element_size() == 1 else torch.int16)
 
 
 def _leaves(place: Place, value: Any) -> Iterator[tuple[Place, Any]]:
@@ -63,7 +71,7 @@ def _as_tensor(place: Place, value: Any) -> Any:
         tensor = torch.utils.dlpack.from_dlpack(value)
     else:
         raise _unreadable(place, type(value).__name__)
-    return tensor.view(torch.uint8 if tensor.element_size() == 1 else torch.int16) if is_packed(tensor) else tensor
+    return as_integers_if_packed(tensor)
 
 
 def _unreadable(place: Place, kind: str) -> TypeError:

@@ -1,7 +1,7 @@
 """Holds one output to its oracle's value."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 # Relative L2 error, by the output's type.
 _TOLERANCES = {"torch.bfloat16": 4e-3, "torch.float16": 4e-3, "torch.complex32": 4e-3}
@@ -13,6 +13,11 @@ _GROSS_ROW_ERROR = 0.5
 _WEAKEST_MASK = -9e3
 # Squares of numbers beyond this, or below its inverse, come near the ends of fp64. The factor brings them back.
 _HUGE, _RESCALING = 1e100, 2.0**600
+
+
+class Comparison(NamedTuple):
+    fault: str | None = None
+    error: float = 0  # the least tolerance that would pass, or with `atol` the least `atol`
 
 
 def on_oracles_device(tensor: Any) -> Any:
@@ -51,14 +56,14 @@ def as_rows(tensor: Any) -> Any:
     return tensor.reshape(-1, tensor.shape[-1] if tensor.dim() > 1 and tensor.numel() else 1)
 
 
-def fault_of(output: Any, reference: Any, given: float | None, atol: float | None, rows: Any = None) -> str | None:
+def compare(output: Any, reference: Any, given: float | None, atol: float | None, rows: Any = None) -> Comparison:
     """`reference` is as `kept` gives it. `rows` marks those that are judged, if not all are."""
-    if output is None or reference is None:
-        return None if output is reference else f"is None {'from the call' if output is None else 'in the oracle'} only"
-    if output.shape != reference.shape:
-        return f"has shape {tuple(output.shape)}, expected {tuple(reference.shape)}"
-    if not output.numel():
-        return None
+    if (output is None) != (reference is None):
+        return Comparison(f"is None {'from the call' if output is None else 'in the oracle'} only")
+    if output is not None and output.shape != reference.shape:
+        return Comparison(f"has shape {tuple(output.shape)}, expected {tuple(reference.shape)}")
+    if output is None or not output.numel():
+        return Comparison()
     output, tolerance = output.detach().to(reference.device), tolerance_of(output, reference, given)
 
     def judged(mine: Any, right: Any) -> Any:
@@ -69,7 +74,7 @@ def fault_of(output: Any, reference: Any, given: float | None, atol: float | Non
     if not (is_real(output) or is_real(reference) or tolerance or (atol or 0) >= 1):
         # fp64 would drop the low bits of a 64-bit integer.
         right = reference.long()
-        return _element_fault(judged(output.long(), right) != right, output, reference, "that differ")
+        return Comparison(_element_fault(judged(output.long(), right) != right, output, reference, "that differ"))
     if given is None and _needs_rounding(output, reference):
         reference = _rounded(reference, output, always=atol is None)
     # Where a tie may fall either way, one index or flag is off by any amount.
@@ -78,19 +83,29 @@ def fault_of(output: Any, reference: Any, given: float | None, atol: float | Non
     output, bounds = judged(widened(output), reference), _bounds(reference)
     if not all(map(math.isfinite, bounds)):
         if reference.isnan().all():
-            return "cannot be checked, because the oracle gives nothing but NaN"
+            return Comparison("cannot be checked, because the oracle gives nothing but NaN")
         agrees = ~reference.isfinite() & ((output == reference) | (output.isnan() & reference.isnan()))
         output, reference = output.masked_fill(agrees, 0), reference.masked_fill(agrees, 0)
         bounds = _bounds(reference)
     if atol is not None:
-        # Written so that NaN fails, and so does an infinity that only the oracle has.
-        wrong = ~(((output - reference).abs() <= reference.abs().mul_(tolerance).add_(atol)) & reference.isfinite())
-        return _element_fault(wrong, output, reference, f"beyond rtol {tolerance:g} and atol {atol:g}")
-    fault = _norm_fault(output, reference, bounds, tolerance, judges_rows)
-    if fault is None and (mask := _mask_of(reference, bounds)) is not None:
-        output, reference = output.masked_fill(mask, 0), reference.masked_fill(mask, 0)
-        return _norm_fault(output, reference, _bounds(reference), tolerance, judges_rows)
-    return fault
+        excess = (output - reference).abs().sub_(reference.abs().mul_(tolerance))
+        # Written so that NaN fails. An infinity that only the oracle has gives one.
+        if (error := float(excess.max())) <= atol:
+            return Comparison(error=error)
+        how = f"beyond rtol {tolerance:g} and atol {atol:g}"
+        return Comparison(_element_fault(~(excess <= atol), output, reference, how))
+    whole = _by_norm(output, reference, bounds, tolerance, judges_rows)
+    if whole.fault or (mask := _mask_of(reference, bounds)) is None:
+        return whole
+    output, reference = output.masked_fill(mask, 0), reference.masked_fill(mask, 0)
+    return _by_norm(output, reference, _bounds(reference), tolerance, judges_rows)
+
+
+def without_mask(output: Any, reference: Any) -> tuple[Any, Any]:
+    """Both with zeros where the reference, which is finite, holds a mask."""
+    if is_real(reference) and reference.numel() and (mask := _mask_of(reference, _bounds(reference))) is not None:
+        return output.masked_fill(mask, 0), reference.masked_fill(mask, 0)
+    return output, reference
 
 
 def _needs_rounding(output: Any, reference: Any) -> bool:
@@ -128,7 +143,7 @@ def _mask_of(reference: Any, bounds: list[float]) -> Any:
     return mask if (mask | (reference > lowest / 100)).all() else None
 
 
-def _norm_fault(output: Any, reference: Any, bounds: list[float], tolerance: float, judges_rows: bool) -> str | None:
+def _by_norm(output: Any, reference: Any, bounds: list[float], tolerance: float, judges_rows: bool) -> Comparison:
     if not 1 / _HUGE < (peak := max(map(abs, bounds))) < _HUGE:
         factor = _RESCALING if peak < 1 else 1 / _RESCALING
         output, reference = output * factor, reference * factor
@@ -136,15 +151,22 @@ def _norm_fault(output: Any, reference: Any, bounds: list[float], tolerance: flo
     error, size = float(errors.norm()), float(sizes.norm())
     # Written so that NaN fails.
     if not error <= tolerance * size < math.inf:
-        return f"is off by {error / size if size else math.inf:.2e} of its norm; the limit is {tolerance:.0e}"
+        limit = f"{tolerance:.2e}".replace(".00e", "e")
+        return Comparison(f"is off by {error / size if size else math.inf:.2e} of its norm; the limit is {limit}")
+    if not (judges_rows and error):
+        return Comparison(error=error and error / size)
     usual = size / len(sizes) ** 0.5
     # A row that is small by chance is measured against the usual row.
-    limits = max(_GROSS_ROW_ERROR, 10 * tolerance) * sizes.clamp(min=usual)
+    shares = errors / sizes.clamp(min=usual)
     # A row of zeros is off by exactly its size.
-    if judges_rows and (wrong := errors > limits.masked_fill_(errors == sizes, 10 * tolerance * usual)).any():
-        first = int(wrong.byte().argmax())
-        return f"has {int(wrong.sum())} of {len(wrong)} rows that are wrong altogether; the first is row {first}"
-    return None
+    gross = (errors / usual).where(errors == sizes, shares.masked_fill_(shares <= _GROSS_ROW_ERROR, 0))
+    if (worst := float(gross.max())) <= 10 * tolerance:
+        return Comparison(error=max(error / size, worst / 10))
+    wrong = gross > 10 * tolerance
+    first = int(wrong.byte().argmax())
+    return Comparison(
+        f"has {int(wrong.sum())} of {len(wrong)} rows that are wrong altogether; the first is row {first}"
+    )
 
 
 def _element_fault(wrong: Any, output: Any, reference: Any, how: str) -> str | None:

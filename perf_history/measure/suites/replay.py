@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from perf_history.measure.suites.case import Case
-from perf_history.measure.suites.forms import Outputs, is_packed, name_of
-from perf_history.measure.suites.outputs import as_rows, fault_of, is_real, on_oracles_device, widened
+from perf_history.measure.suites.forms import Outputs, name_of
+from perf_history.measure.suites.outputs import as_rows, compare, is_real, on_oracles_device, widened
 from perf_history.measure.suites.state import State, assign, bytes_of, same_bits, tensors_of
 
 
@@ -18,7 +18,7 @@ def replay_fault(case: Case, state: State, before: Outputs, build: Callable[[int
         return _stale_fault(case, state, before, build, _shrunk_inputs(state), None)
     finally:
         # Tensors that no seed moves may be shared with later cases.
-        state.restore(accumulators=True)
+        state.clear()
 
 
 def _stale_fault(
@@ -29,6 +29,8 @@ def _stale_fault(
     new_inputs: dict[str, Any],
     other: Case | None,
 ) -> str | None:
+    # A kept result may lie in a buffer that began as zeros.
+    new_inputs = {path: one for path, one in new_inputs.items() if path not in state.accumulators}
     if not new_inputs:
         return None
     # A cache may watch the versions. That is fair for a weight, but not for all inputs at once.
@@ -40,19 +42,11 @@ def _stale_fault(
                 assign(tensor, new_inputs[path], unseen=unseen)
         return target
 
-    def same_rows(outputs: Outputs) -> Outputs:
-        pairs = ((place, old, outputs.get(place)) for place, old in before.items())
-        return {
-            place: (_row_bytes(old) == _row_bytes(new)).all(dim=1)
-            for place, old, new in pairs
-            if old is not None and new is not None and (old.shape, old.dtype) == (new.shape, new.dtype)
-        }
-
-    state.restore(accumulators=True)
+    state.restore()
     # Zeros were right for the first inputs, so they belong to the output's form.
     stale = {
         place: rows & _row_bytes(before[place]).any(dim=1).bool()
-        for place, rows in same_rows(changed(case).call_outputs()).items()
+        for place, rows in _same_rows(before, changed(case).call_outputs()).items()
     }
     if not any(rows.any() for rows in stale.values()):
         return None
@@ -60,17 +54,35 @@ def _stale_fault(
     # moves only in one that was prepared from other numbers.
     uncalled = changed(build(0))
     pairs = case.paired(before, uncalled.expected_outputs())
-    stays_uncalled = same_rows(uncalled.call_outputs())
-    stays_in_other = same_rows(other.call_outputs()) if other else {}
-    for place in (place for place in stale if place in stays_uncalled):
+    fresh = uncalled.call_outputs()
+    stays_uncalled = _same_rows(before, fresh)
+    if state.accumulators:
+        # A scatter into zeros leaves its earlier rows to the caller. Once they are cleared, it follows the inputs.
+        state.clear()
+        for place, rows in _same_rows(fresh, changed(case).call_outputs()).items():
+            if place in stale and place in stays_uncalled:
+                stale[place] &= stays_uncalled[place] | ~rows
+    stays_in_other = _same_rows(before, other.call_outputs()) if other else {}
+    for place, rows in stale.items():
         # The other rows are not judged: they may rest on a weight that the first call packed.
-        rows = stale[place] & (~stays_uncalled[place] | stays_in_other.get(place, False))
-        if rows.any() and fault_of(*pairs[place], case.atol, rows):
+        if place in stays_uncalled:
+            rows = rows & (~stays_uncalled[place] | stays_in_other.get(place, False))
+        if rows.any() and compare(*pairs[place], case.atol, rows).fault:
             return (
                 f"output {name_of(place)} stays the same in {int(rows.sum())} of {len(rows)} rows when the inputs "
                 "change: they are left unwritten, or replayed from an earlier call"
             )
     return None
+
+
+def _same_rows(first: Outputs, second: Outputs) -> Outputs:
+    """For each output that has kept its shape and type."""
+    pairs = ((place, old, second.get(place)) for place, old in first.items())
+    return {
+        place: (_row_bytes(old) == _row_bytes(new)).all(dim=1)
+        for place, old, new in pairs
+        if old is not None and new is not None and (old.shape, old.dtype) == (new.shape, new.dtype)
+    }
 
 
 def _new_inputs(state: State, other: dict[str, Any]) -> dict[str, Any]:
@@ -90,7 +102,7 @@ def _shrunk_inputs(state: State) -> dict[str, Any]:
     """For a suite with a seed of its own. Signs, order and copies hold, but ratios do not: a norm would undo those."""
     # Memory that torch did not allocate may be a file's, or read-only.
     own = [path for path, tensor in state.tensors.items() if tensor.untyped_storage().resizable()]
-    real = {path: one for path in own if is_real(one := state.initial[path]) and not is_packed(one)}
+    real = {path: one for path in own if is_real(one := state.initial[path])}
     return {
         path: ((wide := widened(one)) * (0.5 + 0.25 / (1 + wide.abs()))).to(one.dtype) for path, one in real.items()
     }

@@ -4,13 +4,14 @@ import copy
 import functools
 import hashlib
 import inspect
+import random
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 from perf_history.measure.suites.case import Case
-from perf_history.measure.suites.forms import Outputs
+from perf_history.measure.suites.forms import Outputs, as_integers_if_packed
 from perf_history.measure.suites.outputs import on_oracles_device
 
 # Enough for a model's layers, and an end to walking whatever else a closure holds.
@@ -23,45 +24,76 @@ class State:
     """A case's tensors with their gradients, and its random generators and optimisers, as they are now."""
 
     def __init__(self, case: Case) -> None:
+        import numpy as np
         import torch
 
         objects = dict(_objects_of(case))
         self.tensors = _tensors_among(objects.items())
         self.initial = {path: tensor.detach().clone() for path, tensor in self.tensors.items()}
-        read = {id(value) for _, value in _objects_in(oracle=case.expected)}
-        self.inputs = [path for path in self.tensors if id(objects[path]) in read]
+        held = {id(value): path.split(".")[2:] for path, value in _objects_in(oracle=case.expected)}
+        self.inputs = [path for path in self.tensors if id(objects[path]) in held]
+        # Held alone or in a list. Of a layer or a dict, the oracle may read only a part.
+        self.direct_inputs = [path for path in self.inputs if all(map(str.isdigit, held[id(objects[path])]))]
+        self.accumulators: set[str] = set()  # the blank tensors that `restore` has found changed
+        self._blank: dict[str, bool] = {}
         found = [torch.default_generator, *objects.values()]
         for kind in {tensor.device.type for tensor in self.tensors.values()}:
             found += getattr(getattr(torch, kind, None), "default_generators", ())
         self._undo: list[Callable[[], object]] = []
         for value in found:
-            if isinstance(value, torch.Generator):
+            if isinstance(value, torch.Generator | np.random.RandomState):
                 self._undo.append(functools.partial(value.set_state, value.get_state()))
+            elif type(value) is random.Random:
+                self._undo.append(functools.partial(value.setstate, value.getstate()))
+            elif isinstance(value, np.random.Generator):
+                self._keep(value.bit_generator, "state")
             elif isinstance(value, torch.optim.Optimizer):
-                self._keep(value.load_state_dict, value.state_dict())
+                self._keep(value, "state", "param_groups")
             elif isinstance(value, torch.Tensor) and value.is_leaf and value.requires_grad:
-                self._keep(functools.partial(setattr, value, "grad"), value.grad)
+                self._keep(value, "grad")
 
     def has_changed(self, path: str) -> bool:
         return not same_bits(self.tensors[path], self.initial[path])
 
     def is_blank(self, path: str) -> bool:
-        """Zeros that the oracle does not read are an accumulator, which the call itself must clear."""
-        return path not in self.inputs and not bytes_of(self.initial[path]).any()
+        """Zeros may be an accumulator, which the call itself must clear."""
+        if path not in self._blank:
+            self._blank[path] = not bytes_of(self.initial[path]).any()
+        return self._blank[path]
 
-    def restore(self, *, accumulators: bool = False) -> None:
+    def restore(self, *, blanks: Container[str] = ()) -> None:
+        """Of the blank tensors, only those that are named."""
         for path, initial in self.initial.items():
-            if self.has_changed(path) and (accumulators or not self.is_blank(path)):
-                if (tensor := self.tensors[path]).shape == initial.shape:
-                    assign(tensor, initial)
-                else:
-                    tensor.data = initial.clone()
+            if not self.has_changed(path):
+                continue
+            if path not in blanks and self.is_blank(path):
+                self.accumulators.add(path)
+            elif (tensor := self.tensors[path]).shape == initial.shape:
+                assign(tensor, initial)
+            else:
+                tensor.data = initial.clone()
         for undo in self._undo:
             undo()
 
-    def _keep(self, put_back: Callable[[Any], object], value: object) -> None:
-        kept = copy.deepcopy(value)
-        self._undo.append(lambda: put_back(copy.deepcopy(kept)))
+    def clear(self) -> None:
+        self.restore(blanks=self.tensors)
+
+    def _keep(self, owner: object, *names: str) -> None:
+        """Tensors in these attributes stay the same objects: a view or a CUDA graph may share their memory."""
+        values = {name: getattr(owner, name) for name in names}
+        tensors = _tensors_among(_objects_in(**values)).values()
+        same = {id(one): one for one in tensors}
+        # `restore` sees to the parameters.
+        contents = [(one, one.detach().clone()) for one in tensors if not one.requires_grad]
+        kept = copy.deepcopy(values, dict(same))
+
+        def undo() -> None:
+            for tensor, content in contents:
+                assign(tensor, content)
+            for name, value in copy.deepcopy(kept, dict(same)).items():
+                setattr(owner, name, value)
+
+        self._undo.append(undo)
 
 
 def tensors_of(case: Case) -> dict[str, Any]:
@@ -135,7 +167,7 @@ def _tensors_among(objects: Iterable[tuple[str, Any]]) -> dict[str, Any]:
             and value.layout == torch.strided
             and not (value.is_meta or value.is_nested or value.is_quantized)
         ):
-            found[path] = value
+            found[path] = as_integers_if_packed(value)
     return found
 
 

@@ -5,6 +5,8 @@ import dataclasses
 import functools
 import itertools
 import math
+import random
+import types
 
 import numpy as np
 import pytest
@@ -102,10 +104,40 @@ def wrong_on_every_other_call(phase, x):
     return Case(call=lambda: x * next(factors), expected=lambda: x * 2)
 
 
+def accumulator_in_a_layer_that_the_oracle_holds(x):
+    layer = types.SimpleNamespace(weight=torch.randn(32, 8), work=torch.zeros(64, 8))
+    return Case(call=lambda: layer.work.addmm_(x, layer.weight).clone(), expected=lambda: x @ layer.weight)
+
+
+def accumulator_whose_shape_the_oracle_reads(x):
+    out = torch.zeros_like(x)
+    return Case(call=lambda: out.add_(x), expected=lambda: torch.zeros_like(out) + x)
+
+
+def replayed_from_a_buffer_of_zeros(x):
+    out = torch.zeros_like(x)
+    fill = functools.cache(lambda: torch.exp(x, out=out))
+    return Case(call=lambda: fill().clone(), expected=lambda: x.exp())
+
+
+def replayed_with_a_shape_that_the_values_set(x):
+    return Case(call=functools.cache(lambda: (x > 0).nonzero()), expected=lambda: (x > 0).nonzero())
+
+
+def slot_that_only_the_oracle_writes(x):
+    slots, cache = torch.randperm(100)[:64], torch.randn(100, 32)
+    return Case(call=lambda: cache.index_copy_(0, slots[1:], x[1:]), expected=lambda: cache.index_copy_(0, slots, x))
+
+
 @pytest.mark.parametrize(
     ("build", "fault"),
     [
         (hidden_accumulator, "first call was right"),
+        (accumulator_in_a_layer_that_the_oracle_holds, "first call was right"),
+        (accumulator_whose_shape_the_oracle_reads, "first call was right"),
+        (replayed_from_a_buffer_of_zeros, "stays the same in 64 of 64 rows"),
+        (replayed_with_a_shape_that_the_values_set, "stays the same"),
+        (slot_that_only_the_oracle_writes, "is off by"),
         (wrong_from_the_tenth_call, "first call was right"),
         (replayed, "output 0 stays the same in 64 of 64 rows"),
         (one_output_replayed, "output 1 stays the same"),
@@ -332,6 +364,48 @@ def of_expanded_and_integer_inputs(x):
     )
 
 
+def of_transposed_packed_values(x):
+    packed = torch.randint(255, (32, 64), dtype=torch.uint8).view(torch.float4_e2m1fn_x2).t()
+    return Case(call=lambda: x * packed.view(torch.uint8), expected=lambda: x * packed.view(torch.uint8))
+
+
+def in_a_layer_with_a_state_and_a_workspace(x):
+    layer = types.SimpleNamespace(state=torch.zeros_like(x), lengths=torch.full((64, 1), 99), work=torch.ones_like(x))
+    return Case(
+        call=lambda: layer.state.mul_(1e9).add_(torch.mul(x, layer.lengths.add_(1), out=layer.work)).softmax(1),
+        expected=lambda: (layer.state * 1e9 + x * (layer.lengths + 1)).softmax(1),
+    )
+
+
+def scattering_into_zeros(x):
+    x = x.view(-1, 2)
+    out = torch.zeros_like(x)
+    return Case(call=lambda: out.masked_fill_(x > 0, 1), expected=lambda: x > 0)
+
+
+def into_a_cache_that_the_oracle_writes_too(x):
+    slots, cache = torch.randperm(100)[:64], torch.randn(100, 32)
+    return Case(call=lambda: cache.index_copy_(0, slots, x), expected=lambda: cache.index_copy_(0, slots, x))
+
+
+def backward_into_a_bucket(x):
+    bucket = torch.zeros(x.numel())
+    x.requires_grad_().grad = bucket.view_as(x)
+    return Case(call=lambda: (bucket.zero_(), x.square().sum().backward())[0], expected=lambda: 2 * x.flatten())
+
+
+def step_that_returns_a_momentum_of_another_type(x):
+    x = x.bfloat16().requires_grad_()
+    x.grad, optimiser = torch.ones_like(x), torch.optim.SGD([x], lr=0, momentum=0.5)
+    momentum = optimiser.state[x]["momentum_buffer"] = torch.randn(64, 32)
+    return Case(call=optimiser.step, outputs=lambda _: momentum, expected=lambda: momentum / 2 + 1)
+
+
+def with_twins_of(generator, x):
+    ours, theirs = generator(1), generator(1)
+    return Case(call=lambda: x * ours.random(), expected=lambda: x * theirs.random())
+
+
 @pytest.mark.parametrize(
     ("build", "overwritten"),
     [
@@ -361,6 +435,16 @@ def of_expanded_and_integer_inputs(x):
         (with_a_length_derived_from_its_indices, []),
         (of_one_strided_element_and_packed_values, []),
         (of_expanded_and_integer_inputs, []),
+        (of_transposed_packed_values, []),
+        (in_a_layer_with_a_state_and_a_workspace, ["layer.state", "layer.lengths"]),
+        (scattering_into_zeros, []),
+        (into_a_cache_that_the_oracle_writes_too, []),
+        (backward_into_a_bucket, []),
+        (step_that_returns_a_momentum_of_another_type, ["momentum"]),
+        *(
+            (functools.partial(with_twins_of, generator), [])
+            for generator in (random.Random, np.random.RandomState, np.random.default_rng)
+        ),
     ],
 )
 def test_a_right_call_stays_right_and_the_inputs_that_it_overwrites_are_named(build, overwritten, device):
@@ -395,6 +479,76 @@ def test_a_change_may_add_an_output_but_not_drop_one(device):
     assert giving(2).weakening_in(giving(1, 2)) is None
     assert "not the base's" in giving(2).weakening_in(giving(1, 3))
     assert "not the base's" in giving(1, 2).weakening_in(giving(1))
+
+
+def test_a_change_may_reorder_keys_but_not_swap_their_values(device):
+    def giving(**factors):
+        def build(x):
+            def scaled():
+                return {key: x * one for key, one in factors.items()}
+
+            return Case(call=scaled, expected=scaled)
+
+        return checked(build, device)
+
+    assert giving(a=2, b=3).weakening_in(giving(b=3, a=2)) is None
+    assert "not the base's" in giving(a=2, b=3).weakening_in(giving(b=2, a=3))
+
+
+@pytest.mark.parametrize("workspace", [torch.zeros, torch.ones])
+def test_a_new_workspace_is_no_input_and_hides_no_other_oracle(workspace, device):
+    def of_layer(factor, **more):
+        def build(x):
+            layer = types.SimpleNamespace(weight=torch.randn(32), **{key: one(64, 32) for key, one in more.items()})
+            return Case(
+                call=lambda: torch.mul(x, layer.weight, out=getattr(layer, "work", None)) * factor,
+                expected=lambda: x * layer.weight * factor,
+            )
+
+        return checked(build, device)
+
+    assert of_layer(2).weakening_in(of_layer(2, work=workspace)) is None
+    assert "not the base's" in of_layer(2).weakening_in(of_layer(3, work=workspace))
+
+
+def computed_beforehand(factor, x):
+    right = x * factor
+    return Case(call=lambda: x * factor, expected=lambda: right)
+
+
+def beside_a_mask(factor, x):
+    return Case(call=lambda: masked(-1e9)(x * factor), expected=lambda: masked(-1e9)(x * factor))
+
+
+@pytest.mark.parametrize("build", [computed_beforehand, beside_a_mask])
+def test_another_oracle_weakens_the_check(build, device):
+    base, rounded, other = (checked(functools.partial(build, factor), device) for factor in (2, 2.000001, 3))
+    assert base.weakening_in(rounded) is None
+    assert "not the base's" in base.weakening_in(other)
+
+
+@pytest.mark.parametrize(("strict", "loose"), [({}, {"tolerance": 0.5}), ({"atol": 1e-3}, {"atol": 10})])
+def test_a_looser_limit_hides_no_row_that_the_sample_misses(strict, loose, device):
+    def with_last_row(factor, limits):
+        def build(_):
+            x = torch.randn(100_000, 4).half().abs() + 1
+            return Case(call=lambda: torch.cat([x[:-1], x[-1:] * factor]), expected=lambda: x, **limits)
+
+        return checked(build, device)
+
+    assert with_last_row(1, strict).weakening_in(with_last_row(1.001, loose)) is None
+    assert "not the base's" in with_last_row(1, strict).weakening_in(with_last_row(0, loose))
+
+
+def test_a_change_may_not_leave_a_row_out_of_the_comparison(device):
+    def up_to(end):
+        def build(_):
+            x = torch.randn(10_000, 4)
+            return Case(call=lambda: x * 2, outputs=lambda y: y[:end], expected=lambda: x[:end] * 2)
+
+        return checked(build, device)
+
+    assert "not the base's" in up_to(None).weakening_in(up_to(-1))
 
 
 def test_outputs_for_inputs_that_were_not_found_are_not_compared(device):
