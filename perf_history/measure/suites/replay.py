@@ -36,18 +36,25 @@ def _stale_fault(
     # A cache may watch the versions. That is fair for a weight, but not for all inputs at once.
     unseen = all(path in new_inputs or state.is_blank(path) for path in state.tensors)
 
-    def changed(target: Case) -> Case:
+    def changed(target: Case, inputs: dict[str, Any] = new_inputs) -> Case:
         for path, tensor in tensors_of(target).items():
-            if path in new_inputs and new_inputs[path].shape == tensor.shape:
-                assign(tensor, new_inputs[path], unseen=unseen)
+            if path in new_inputs and path in inputs and inputs[path].shape == tensor.shape:
+                assign(tensor, inputs[path], unseen=unseen)
         return target
 
     state.restore()
     # Zeros were right for the first inputs, so they belong to the output's form.
     stale = {
-        place: rows & _row_bytes(before[place]).any(dim=1).bool()
+        place: rows & _nonzero_rows(before[place])
         for place, rows in _same_rows(before, changed(case).call_outputs()).items()
     }
+    narrow = [place for place, rows in stale.items() if len(rows) == before[place].numel() and rows.any()]
+    if other and narrow:
+        # One number in a thousand keeps its 16 bits by chance. Third inputs tell that faster than the oracle.
+        third = _new_inputs(state, tensors_of(build(2)))
+        state.restore()
+        again = _same_rows(before, changed(case, third).call_outputs())
+        stale |= {place: stale[place] & again.get(place, False) for place in narrow}
     if not any(rows.any() for rows in stale.values()):
         return None
     # A row may rest on something that the suite prepared. Then it stays even in a case that was never called, and
@@ -106,6 +113,12 @@ def _shrunk_inputs(state: State) -> dict[str, Any]:
     return {
         path: ((wide := widened(one)) * (0.5 + 0.25 / (1 + wide.abs()))).to(one.dtype) for path, one in real.items()
     }
+
+
+def _nonzero_rows(tensor: Any) -> Any:
+    """The bytes of minus zero are not zero, but a card compares only the usual types as numbers."""
+    is_usual = tensor.is_floating_point() and tensor.element_size() > 1
+    return (as_rows(on_oracles_device(tensor)) if is_usual else _row_bytes(tensor)).any(dim=1).bool()
 
 
 def _row_bytes(tensor: Any) -> Any:

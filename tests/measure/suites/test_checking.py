@@ -451,9 +451,14 @@ def test_a_right_call_stays_right_and_the_inputs_that_it_overwrites_are_named(bu
     assert checked(build, device).overwritten == overwritten
 
 
-def test_the_oracle_of_a_right_call_runs_once(device):
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: x.mul_(2), lambda x: x.abs() * -0.0, lambda x: x.flatten().bfloat16()],
+    ids=["in place", "minus zeros", "numbers that stay by chance"],
+)
+def test_the_oracle_of_a_right_call_runs_once(function, device):
     runs = []
-    checked(lambda x: Case(call=lambda: x.mul_(2), expected=lambda: runs.append(1) or x * 2), device)
+    checked(lambda x: Case(call=lambda: function(x), expected=lambda: runs.append(1) or function(x.clone())), device)
     assert len(runs) == 1
 
 
