@@ -42,7 +42,8 @@ class State:
         self._undo: list[Callable[[], object]] = []
         for value in found:
             if isinstance(value, torch.Generator | np.random.RandomState):
-                self._undo.append(functools.partial(value.set_state, value.get_state()))
+                saved: Any = value.get_state()
+                self._undo.append(functools.partial(value.set_state, saved))
             elif type(value) is random.Random:
                 self._undo.append(functools.partial(value.setstate, value.getstate()))
             elif isinstance(value, np.random.Generator):
