@@ -100,7 +100,8 @@ class Trial:
             self._edited.update(passed)
             return verdicts
         tests = EditedTests(ChangedFiles(self.change, self.context.repository))
-        edits = {case: tests.of(after.cases.get(case, before.cases[case]).benchmark.location[0]) for case in passed}
+        listed = {**before.cases, **after.cases}
+        edits = {case: tests.of(listed[case].benchmark.location[0], case.decoded_params()) for case in passed}
         self._edited.update(case for case, edit in edits.items() if edit != "nothing")
         reason = "the change edits both a timed function among the tests and what may be its workload"
         return [
