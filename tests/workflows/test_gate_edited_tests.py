@@ -112,6 +112,7 @@ HANDED_OVER = [
     "def test(benchmark, f): benchmark(f, inputs(SIZE))\n@fixture(params=[launch])\ndef f(r): return r.param",
     "@mark.parametrize('f', [launch])\ndef test(benchmark, f): benchmark(f, inputs(SIZE))",
     "def test(benchmark): benchmark(OPS['a'], inputs(SIZE))\nOPS = {'a': launch}",
+    "def test(benchmark):\n x, f = both(SIZE)\n benchmark(f)\ndef both(n): return inputs(n), lambda: launch(n)",
 ]
 
 

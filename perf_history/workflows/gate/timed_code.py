@@ -78,14 +78,24 @@ class TimedCode:
             elif isinstance(node, ast.Call):
                 pending += [node.func] * into_makers
                 wraps = _key(node.func) in ("partial", "param")
-                pending += (one for one in node.args[:1] if wraps or self._names_a_function(one))
+                # As in `torch.compile(kernel)`.
+                first = (one for argument in node.args[:1] for one in (argument, *self._named(argument)))
+                pending += (one for one in first if wraps or isinstance(one, _Function))
             else:
-                pending += _choices(node)
+                pending += self._wrappers_at(node) or _choices(node)
         return found
 
-    def _names_a_function(self, node: ast.AST) -> bool:
-        """As in `torch.compile(kernel)`."""
-        return any(isinstance(one, _Function) for one in (node, *self._values.get(_key(node), ())))
+    def _wrappers_at(self, node: ast.AST) -> list[ast.AST]:
+        """A function that returns inputs beside a lambda, as in `x, call = prepare()`, is no builder of a kernel."""
+        match node:
+            case ast.Subscript(value, ast.Constant(int() as index)):
+                rows = (getattr(one, "elts", []) for one in self._values.get(_key(value), ()))
+                entries = [entry for row in rows for entry in row[index : index + 1]]
+                return entries if any(ast.Lambda in map(type, self._named(one)) for one in entries) else []
+        return []
+
+    def _named(self, node: ast.AST) -> set[ast.AST]:
+        return self._values.get(_key(node)) or {node}
 
 
 def parameter_lists(node: ast.AST) -> Iterator[tuple[list[str], ast.expr]]:
@@ -130,9 +140,10 @@ def _bindings(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
         yield from ((name, values) for name in names)
     match node:
         case ast.Assign([target, *_], value) | ast.AnnAssign(target, _, ast.expr() as value) | ast.For(target, value):
-            targets, entries = getattr(target, "elts", [target]), getattr(value, "elts", [])
-            pairs = zip(targets, entries if len(entries) == len(targets) else [value] * len(targets), strict=True)
-            yield from ((_key(one), own) for one, own in pairs)
+            yield _key(target), value
+            entries = getattr(value, "elts", ()) if isinstance(node, ast.Assign) else ()
+            for index, one in enumerate(getattr(target, "elts", ())):
+                yield _key(one), entries[index] if index < len(entries) else ast.Subscript(value, ast.Constant(index))
         case ast.alias(name, str() as asname):
             yield from ((asname, ast.Name(name)), (f"{asname}()", ast.Call(ast.Name(name), [], [])))
         case ast.ClassDef(name):
