@@ -180,7 +180,7 @@ def off_branch_history(analysis: Analysis, rules: LimitRules) -> History | None:
     for stored in set(rows["commit"].unique()) - set(position_of):
         position_of[stored] = position_of[starting_with(stored, hashes)[0]]
     # Whichever command measured them, there is no suite of the branch to hold them to.
-    return build_history(rows.assign(origin="run"), Timeline(entries, position_of, []), analysis.triage, rules)
+    return build_history(rows, Timeline(entries, position_of, []), analysis.triage, rules, of_a_branch=False)
 
 
 def _round_spreads(project: Workspace, history: History, triage: Triage) -> dict[SeriesKey, float]:

@@ -139,7 +139,9 @@ class History:
         return {name: (codes_of(texts[name]), texts[name].cat.categories.tolist()) for name in texts.columns}
 
 
-def build_history(stored: pd.DataFrame, timeline: Timeline, triage: Triage, rules: LimitRules) -> History:
+def build_history(
+    stored: pd.DataFrame, timeline: Timeline, triage: Triage, rules: LimitRules, *, of_a_branch: bool = True
+) -> History:
     """`stored` holds `COLUMNS`, its text as categories."""
     rows = triage.renamed(stored)
     positions = np.array([timeline.position_of.get(name, -1) for name in rows["commit"].cat.categories], dtype=np.intp)
@@ -148,7 +150,7 @@ def build_history(stored: pd.DataFrame, timeline: Timeline, triage: Triage, rule
     series_of = rows.groupby(SERIES_COLUMNS, observed=True, sort=False, dropna=False).ngroup().to_numpy()
 
     is_included = ~triage.excluded(rows)
-    counts = (position >= 0) & ~only_for_a_gate(rows, series_of) & ~meaningless(rows) & is_included
+    counts = (position >= 0) & ~(of_a_branch & only_for_a_gate(rows, series_of)) & ~meaningless(rows) & is_included
     is_left_out = ~counts & ~are_notes(rows)
     left_out = pd.Series(position[is_left_out]).groupby(series_of[is_left_out]).unique().to_dict()
 

@@ -1,4 +1,4 @@
-"""The data of the Compare page: the same values as in the views, but by commit, so that two commits load quickly."""
+"""The data of the Compare page: the values that `compare` takes, by commit, so that two commits load quickly."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -111,11 +111,11 @@ def _blocks(
     statuses = history.rows["status"].cat.categories.tolist()
     starts = np.unique(np.searchsorted(position, position[::_VALUES_IN_A_BLOCK])).tolist()
     for start, stop in pairwise([*starts, len(points)]):
-        rows = history.newest_rows[points[start:stop]]
+        rows = readings.newest_rows[points[start:stop]]
         columns = {
             "position": packing.numbers(position[start:stop] + offset),
             "case": packing.indices(case[start:stop]),
-            "value": packing.numbers(history.points.value[points[start:stop]]),
+            "value": packing.numbers(readings.newest_values[points[start:stop]]),
             "status": packing.texts(codes["status"][rows], statuses),
             **{name: packing.indices(codes[name][rows].astype(np.int32)) for name in _SETUP},
             "readings": readings.of(points[start:stop], lambda name, row: int(codes[name][row])),

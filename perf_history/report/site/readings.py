@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from perf_history.analysis.history.points import SETUP_COLUMNS, Setup, are_notes, meaningless
+from perf_history.analysis.history.points import SETUP_COLUMNS, Setup, are_notes, meaningless, points_from
 from perf_history.analysis.history.series import History
 from perf_history.analysis.steps.noise import Indices
 from perf_history.model.measurement import SERIES_COLUMNS, typical
@@ -20,15 +20,23 @@ class Readings:
         self._values = rows["value"].to_numpy()
         self._runs: dict[int, dict[Setup, list[int]]] = defaultdict(dict)
         self._has_others = np.zeros(len(newest), dtype=bool)
+        # For each point, the last row and the value that `compare` takes if the other side shares no setup.
+        self.newest_rows, self.newest_values = newest.copy(), history.points.value.copy()
         if len(newest) in (0, len(rows)):
             return
         place = rows.groupby([*SERIES_COLUMNS, "position"], observed=True, sort=False, dropna=False).ngroup().to_numpy()
         point_at = np.full(place.max() + 1, -1)
         point_at[place[newest]] = np.arange(len(newest))
         point, setups = point_at[place], history.setups
+        counts = history.is_included & (point >= 0)
+        if (is_gated := counts & np.isin(point, point[(rows["origin"] == "gate").to_numpy()])).any():
+            counted, gated = points_from(rows, is_gated, point, np.zeros_like(point))
+            last = counted[gated.row_edges[1:] - 1]
+            self.newest_rows[point[last]], self.newest_values[point[last]] = last, gated.value
         is_calm = ((rows["status"] == "ok") & rows["disturbance"].isna()).to_numpy()
-        usable = np.flatnonzero(is_calm & history.is_included & ~are_notes(rows) & ~meaningless(rows) & (point >= 0))
-        self._has_others[point[usable[(setups[usable] != setups[newest[point[usable]]]).any(axis=1)]]] = True
+        usable = np.flatnonzero(is_calm & counts & ~are_notes(rows) & ~meaningless(rows))
+        for shown in (newest, self.newest_rows):
+            self._has_others[point[usable[(setups[usable] != setups[shown[point[usable]]]).any(axis=1)]]] = True
         chosen = usable[self._has_others[point[usable]]]
         for row in chosen[rows["measured_at"].array[chosen].argsort(kind="stable")].tolist():
             runs, setup = self._runs[point[row]], tuple(setups[row].tolist())

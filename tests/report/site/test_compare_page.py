@@ -105,6 +105,36 @@ def test_it_shares_a_setup_wherever_the_command_does(visitor, tmp_path):
     assert [row[3] for row in visitor.rows("#cases")] == ["+10.0%"] * 3
 
 
+@pytest.mark.parametrize("branch", ["main", "topic"])
+def test_it_takes_the_result_that_the_command_takes_where_gates_used_two_setups(visitor, repository, branch):
+    commits = [repository.commit("Base")]
+    repository.git("checkout", "-q", "-B", branch)
+    commits.append(repository.commit("Head"))
+    repository.git("checkout", "-q", "main")
+    base = {"benchmark_version": "a", "toolchain": '{"driver": "1"}'}
+    old = {**base, "toolchain": '{"driver": "2"}', "origin": "gate"}
+    edited, upgraded = {**old, "benchmark_version": "b"}, {**old, "toolchain": '{"driver": "3"}'}
+    heads = {
+        "edited": ([(2.0, old), (3.0, edited)], 3.0),
+        "broken": ([(2.0, old), ("failed", upgraded)], None),
+        "shared": ([(2.0, {**old, **base}), (3.0, edited)], 2.0),
+        "run": ([(2.0, {**old, "origin": "run"}), (3.0, edited)], 2.0),
+    }
+    history = MadeUpHistory(repository.root, commits)
+    with history.in_one_file():
+        for name, (runs, _) in heads.items():
+            history.add([1.0], params={"n": name}, **base)
+            for value, columns in runs:
+                history.add([None, value], params={"n": name}, **columns)
+    expected = {encode_params({"n": name}): ratio for name, (_, ratio) in heads.items()}
+    judged = history.api.compare(*commits).to_dict()["cases"]
+    assert {encode_params(case["params"]): case["ratio"] for case in judged} == pytest.approx(expected)
+    visitor.open(site_of(history), f"compare&base={commits[0]}&head={commits[1]}")
+    assert {
+        row["params"]: float(row["ratio"]) if row["ratio"] else None for row in visitor.downloaded_rows()
+    } == expected
+
+
 def test_two_environments_of_one_machine_stand_side_by_side(visitor, tmp_path, repository):
     history = MadeUpHistory(tmp_path).add([1.0, 1.0]).add([1.3, 1.3], env="nightly")
     history.add([1.0, 1.0], machine="A5", env="cann 9")
