@@ -76,6 +76,27 @@ def test_the_overview_and_an_alert_colour_what_has_an_alert(visitor, moved):
     assert tones(page, "#cases .figure") == ["bad", "bad"]
 
 
+def test_the_overview_and_the_pages_give_a_mean_the_same_tone(visitor, tmp_path):
+    """`_tone` and `meanTone`. One case moves, and the other has a limit of 30%, so it takes 1.05 * 1.3 = 1.365."""
+    history = MadeUpHistory(tmp_path, settings={"overrides": {"n=2": {"threshold": "30%"}}})
+    kinds = {
+        "time": (1e-3, 2, {}, ["bad", "good"]),
+        "rate": (1e3, 2, {"unit": "GB/s"}, ["good", "bad"]),
+        "short": (1e-7 / 0.3, 3, {"method": f"{DEVICE_METHOD_PREFIX}profiler"}, ["bad", "good"]),
+    }
+    expected = {}
+    with history.in_one_file():
+        for kind, (still, n, columns, (up, down)) in kinds.items():
+            for ratio, tone in {1.36: "", 1.37: up, 1 / 1.36: "", 1 / 1.37: down}.items():
+                expected[name := f"{kind}{len(expected)}"] = tone
+                history.add([1.0] * 10 + [ratio] * 6, benchmark=name, params={"n": 1}, **columns)
+                history.add([still] * 16, benchmark=name, params={"n": n}, **columns)
+    site = site_of(history)
+    for address, part in (("machine=H100", "#operators tr"), (COMPARE, ".tiles > *")):
+        page = visitor.open(site, address)
+        assert {name: tones(page, f'{part}:has(:text-is("{name}")) .figure')[0] for name in expected} == expected
+
+
 def test_the_change_that_a_history_can_see_is_rounded_up(visitor, history):
     history.add([1.35e-6] * 16, method=f"{DEVICE_METHOD_PREFIX}profiler")
     expect(visitor.open(site_of(history)).locator(".status")).to_contain_text("can see a change of 8%.")
