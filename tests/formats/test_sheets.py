@@ -222,6 +222,12 @@ def test_flashinfers_sheet_is_in_milliseconds(cli):
     }
 
 
+def test_flashinfers_sheet_needs_no_backend_if_no_row_has_one(cli):
+    assert outcomes(cli.imported("routine,median_time,std_time,tb_per_sec,backend,m\na,2,1,1,,8")) == {
+        '{"m": 8}': [2e-3]
+    }
+
+
 def test_two_perf_reports_meet_whatever_their_files_are_called(cli):
     found = verdicts(cli, "N,Ours (GB/s),Torch (GB/s)", ["1,100,50"], ["1,50,50"], exit_code=1)
     assert {case["params"]["provider"]: case["verdict"] for case in found["cases"]} == {
@@ -326,6 +332,8 @@ def test_a_perf_report_reads_the_same_after_a_spreadsheet_has_had_it(cli, conten
     [
         "name,iterations,real_time,cpu_time,time_unit\na,1,2,2,s\nTotal,1,2,2,",
         "kernel_name,kernel_provider,metric_name,metric_unit,x_name,x_value,y_value_50\na,b,c,s,H,1,2\nTotal,,,,,1,2",
+        "routine,median_time,std_time,tb_per_sec,backend,m\na,2000,1,1,x,8\nTotal,2000,1,1,,8",
+        "Benchmark,Device,Device Name,Skipped,CPU Time (sec)\na,0,Card,No,2\nTotal,0,,,2",
     ],
 )
 def test_a_row_of_totals_is_no_benchmark(cli, content):

@@ -23,6 +23,7 @@ class Columns:
     values: list[ValueColumn]
     benchmark: str | None  # where no column names it
     statuses: Mapping[str, str]  # the sheet's own words for them
+    filled: Sequence[int]  # a row that leaves one of these blank is no measurement
     merged: list[int]  # ignored, although rows of one case differ in them
 
     @property
@@ -96,7 +97,8 @@ def settle(
         raise header.question("the axis `provider` would hide the implementations' names", AXES_REMEDY)
     benchmark = None if "benchmark" in roles else options.name or options.twin or file_name
     merged = [at for at in merged if sample.is_round(at)]
-    return Columns(roles, parameters, values, benchmark, known.statuses if known else {}, merged)
+    statuses, filled = (known.statuses, known.filled) if known else ({}, ())
+    return Columns(roles, parameters, values, benchmark, statuses, filled, merged)
 
 
 def _roles(header: Header, named: Sequence[int], known: KnownColumns | None) -> dict[str, int]:

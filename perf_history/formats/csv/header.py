@@ -84,6 +84,12 @@ class Header:
             raise BadInputError(f"it has more than the header's {width} cells. Quote any that holds {self.delimiter!r}")
         return row
 
+    def require(self, row: Sequence[str], positions: Iterable[int]) -> None:
+        """For cells that the sheet's tool always fills."""
+        for at in positions:
+            if at >= len(row) or not row[at].strip():
+                raise BadInputError(f"it has no {self.titles[at]:.60}. If it is a row of totals, delete it")
+
     def listed(self, positions: Iterable[int]) -> str:
         return ", ".join(f"{self.titles[at]!r:.60}" for at in positions)[:2000]
 

@@ -19,6 +19,7 @@ class KnownColumns:
     unit: str | None = None
     roles: Mapping[str, int | None] = field(default_factory=dict)  # None where the title would mislead
     statuses: Mapping[str, str] = field(default_factory=dict)
+    filled: Sequence[int] = ()  # the tool never leaves these blank, as a row of totals does
 
 
 def known_columns(header: Header, sample: Sample) -> KnownColumns | None:
@@ -26,7 +27,7 @@ def known_columns(header: Header, sample: Sample) -> KnownColumns | None:
         known = find(header, sample)
         # People add such columns to keep several runs in one sheet.
         axes = [at for at in known.axes if not names_a_run(header, at) and header.names[at] != "machine"]
-        return replace(known, axes=axes)
+        return replace(known, axes=axes, filled=[at for at in known.filled if any(sample.cells(at))])
     return None
 
 
@@ -75,7 +76,7 @@ def _nvbench(header: Header, sample: Sample) -> KnownColumns:
         if is_typed and sample.distinct([*case, *axes, one]) > sample.distinct([*case, *axes]):
             axes.append(one)
     roles = {"benchmark": at("benchmark"), "machine": at("device_name"), "status": at("skipped"), "samples": None}
-    return KnownColumns(value, axes, roles=roles, statuses={"yes": "skipped", "no": ""})
+    return KnownColumns(value, axes, roles=roles, statuses={"yes": "skipped", "no": ""}, filled=[at("skipped")])
 
 
 def _cutlass(header: Header, _: Sample) -> KnownColumns:
@@ -92,7 +93,8 @@ def _flashinfer(header: Header, _: Sample) -> KnownColumns:
     at = header.names.index
     arguments = range(at("tb_per_sec") + 1, len(header.names))
     axes = [one for one in arguments if not is_remark(header, one) and "repro_command" not in header.names[one]]
-    return KnownColumns(at("median_time"), axes, "ms", {"benchmark": at("routine")})
+    backend = [one for one in axes if header.names[one] == "backend"]
+    return KnownColumns(at("median_time"), axes, "ms", {"benchmark": at("routine")}, filled=backend)
 
 
 _TOOLS: list[tuple[Collection[str], Callable[[Header, Sample], KnownColumns]]] = [

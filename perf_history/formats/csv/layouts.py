@@ -40,11 +40,11 @@ def _read_liger(source: Source, header: Header, log: ReadLog) -> pa.Table:
     numbers = _number_style(source, header, "y_value_50")
 
     def record(row: Row) -> Record | None:
-        cells = _cells(header, header.checked(row, len(header.titles) - 1))
+        row = header.checked(row, len(header.titles) - 1)
+        cells = _cells(header, row)
         if is_blank(cells["y_value_50"]):
             return None
-        if blank := sorted(name for name in _LIGER if not cells[name]):
-            raise BadInputError(f"it has no {blank[0]}")
+        header.require(row, map(header.names.index, sorted(_LIGER)))
         params = {
             **records.as_object(parse_json(cells.get("extra_benchmark_config_str") or "{}")),
             "provider": cells["kernel_provider"],

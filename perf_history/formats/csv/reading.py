@@ -112,6 +112,7 @@ class _Sheet:
         status = self._columns.statuses.get(status, _STATUS_WORDS.get(status, status))
         if is_blank(text) and not status:
             return None
+        self._header.require(row, self._columns.filled)
         number, unit = self._quantity(text, column, cells)
         context = self._context(*[row[position] for position in self._context_roles.values()])
         numbers = {name: finite_float(self._number(cells, name), name) for name in self._number_roles if name in cells}
