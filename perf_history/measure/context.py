@@ -20,6 +20,7 @@ from perf_history.measure.environments.interpreter import HOST, UNKNOWN, Interpr
 from perf_history.measure.processes.scratch import Scratch, open_scratch
 from perf_history.measure.processes.workers import WorkerPool
 from perf_history.measure.session import Session
+from perf_history.measure.suites.asv_session import AsvSession
 from perf_history.measure.suites.catalog import Catalog
 from perf_history.measure.suites.command import Command, CommandSession, ResultReader
 from perf_history.measure.suites.overlay import lay_suite_over
@@ -114,7 +115,7 @@ class MeasureContext:
                     )
             except BuildError as error:
                 unbuilt = Catalog(problems={"": f"the build failed: {error}"})
-                yield Session(None, lambda: unbuilt, *rest, UNKNOWN if settings.has_own_python else HOST)
+                yield AsvSession(None, lambda: unbuilt, *rest, UNKNOWN if settings.has_own_python else HOST)
                 return
             if isinstance(settings.collector, CommandCollector):
                 yield CommandSession(self._command(settings.collector, code, python, scratch), *rest, python)
@@ -125,7 +126,7 @@ class MeasureContext:
                 with _naming_a_full_disk(scratch):
                     return replace(pool.discover(), folder=settings.benchmark_dir)
 
-            yield (PytestSession if settings.collector else Session)(pool, discover, *rest, python)
+            yield (PytestSession if settings.collector else AsvSession)(pool, discover, *rest, python)
 
     def _require_suite(self) -> None:
         if self.settings.collector is None and not (self.settings.benchmark_dir / "__init__.py").is_file():

@@ -7,11 +7,12 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from perf_history.measure.processes.messages import NOT_INSTALLED, Action, Task
 from perf_history.measure.processes.workers import IMPORT_TIMEOUT_S
 from perf_history.measure.session import Session
+from perf_history.measure.suites.asv_session import AsvSession
 from perf_history.measure.suites.catalog import CatalogCase
 from perf_history.model.case import CaseId
 from perf_history.model.measurement import Measurement
@@ -32,7 +33,7 @@ def measure(session: Session, cases: Sequence[CaseId], rounds: int, *, with_peer
             for name in _declared(session.measurements[case]):
                 cases_of[name].append(case)
         for name, own in cases_of.items():
-            peers[name] = peers.get(name) or _PeerSession(session, name)
+            peers[name] = peers.get(name) or _PeerSession(cast(AsvSession, session), name)  # no other has peers
             peers[name].follow(own)
 
     session.measure(cases, rounds, after_round=run_round)
@@ -46,13 +47,13 @@ def _declared(ours: Measurement) -> Mapping[str, Sequence[str]]:
     return ours.check.peers if ours.check and ours.status == "ok" else {}
 
 
-class _PeerSession(Session):
+class _PeerSession(AsvSession):
     """The same cases with one peer's call in place of ours.
 
     It prepares nothing in parallel: a peer that tunes itself on a busy card would choose badly, and keep its choice.
     """
 
-    def __init__(self, ours: Session, name: str) -> None:
+    def __init__(self, ours: AsvSession, name: str) -> None:
         where = ours.suite_folder, ours._scratch, ours._device, ours._default_timeout, ours.progress
         super().__init__(ours._pool, lambda: ours.catalog, *where, ours.python)
         self.ceilings, self._cache_folders = ours.ceilings, ours._cache_folders

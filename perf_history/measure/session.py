@@ -3,26 +3,24 @@
 import errno
 import functools
 import os
-import random
-import tempfile
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
-from perf_history.measure.card_round import CardRound
 from perf_history.measure.devices.base import Device
 from perf_history.measure.devices.card import Card
 from perf_history.measure.devices.pool import disturbance_of
 from perf_history.measure.environments.interpreter import HOST, Interpreter
 from perf_history.measure.plausibility import implausibility, impossible_rate
 from perf_history.measure.probes.calls import Probe
-from perf_history.measure.processes.messages import KERNELS, Action, Task
+from perf_history.measure.processes.messages import KERNELS, Task
 from perf_history.measure.processes.scratch import Scratch
 from perf_history.measure.processes.workers import IMPORT_TIMEOUT_S, WorkerPool
 from perf_history.measure.suites.catalog import Catalog, CatalogCase
 from perf_history.model.case import CaseId
-from perf_history.model.measurement import Measurement, combined, overlaid
+from perf_history.model.measurement import Measurement, combined
 from perf_history.model.metrics import BANDWIDTH, COMPUTE
 from perf_history.system.progress import ProgressCallback, Tick, stage
 from perf_history.system.text import count
@@ -32,7 +30,9 @@ MOST_COMPILERS = 8
 _FULL_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT)
 
 
-class Session:
+class Session(ABC):
+    """Each way of declaring benchmarks has a subclass, in `suites`."""
+
     def __init__(
         self,
         pool: WorkerPool | None,
@@ -52,12 +52,8 @@ class Session:
         self.ceilings: dict[str, float | None] = {}
         # The digests of outputs that the same suite's oracle has passed in another session.
         self.right_digests: Mapping[CaseId, str] = {}
-        self._untuned: set[CaseId] = set()  # those whose generated code `prepare` has seen, with no autotuner
-        self._checked: dict[CaseId, Measurement] = {}  # what `prepare` found, until the first round takes it
-        self._unheld: set[CaseId] = set()
         self._is_card = isinstance(device, Card)
         self._pool, self._scratch, self._device, self._default_timeout = pool, scratch, device, default_timeout
-        self._cache_folders: dict[str, Path] = {}
 
     @functools.cached_property
     def catalog(self) -> Catalog:
@@ -80,27 +76,8 @@ class Session:
     def prepare(self, cases: Sequence[CaseId], label: str = "") -> None:
         """Does all slow work that must not overlap with timing."""
         self.measurements |= {case: self._before_any_round(case) for case in cases}
-        self._checked = {case: found for case, found in self._checked.items() if case not in cases}
         with stage(self.progress, f"preparing {count(len(cases), 'case')}{label}", len(cases)) as tick:
-            self._fill_setup_caches(self._open_cases(cases))
-            kernels = [case for case in self._open_cases(cases) if case.benchmark.is_kernel]
-            if self._pool is None or not kernels:
-                return
-            # Neighbours in the grid share a kernel, and would wait for each other.
-            random.Random(0).shuffle(kernels)
-            # A card's cases are timed apart from their check, which several processes can therefore share out.
-            tasks = [self._task("check" if self._is_card else "compile", case) for case in kernels]
-            for task, outcome in self._side_by_side(tasks):
-                # Any other failure may come from sharing the device, and shows again in the first round if it is real.
-                if task.case and (outcome.status == "wrong" or (outcome == task.timed_out and not self._is_card)):
-                    self._add(task.case, outcome)
-                elif task.case and outcome.check:
-                    self._checked[task.case.id] = outcome
-                if task.case and outcome.status == "ok" and not outcome.is_autotuned:
-                    self._untuned.add(task.case.id)
-                tick()
-            if self._is_card:
-                self._pool.start_spare()
+            self._prepare(cases, tick)
 
     def survey(self, cases: Sequence[CaseId], label: str) -> dict[CaseId, Measurement]:
         """The generated code and the files of those cases for which one untimed call tells them."""
@@ -113,8 +90,7 @@ class Session:
 
     def passed_digests(self) -> dict[CaseId, str]:
         """Of the outputs that have passed their oracle."""
-        found = {**self.measurements, **self._checked}
-        return {case: one.check.digest for case, one in found.items() if one.check}
+        return {case: one.check.digest for case, one in self.measurements.items() if one.check}
 
     def run_round(self, cases: Iterable[CaseId], *, brief: bool = False, tick: Tick = lambda: None) -> None:
         """Measures once more, in fresh processes, each of these cases that has not ended."""
@@ -143,75 +119,37 @@ class Session:
 
     def probe(self, cases: Sequence[CaseId], probe: Probe, launcher: Sequence[str] = ()) -> dict[CaseId, Measurement]:
         """Makes each measured case's call under a profiler, in a process that the words of `launcher` may start."""
-        if self._pool is None:
-            return dict.fromkeys(cases, Measurement(status="skipped", reason="a command makes its calls by itself"))
-        entries = [self.catalog.cases[case] for case in cases]
-        tasks = [replace(self._probe_task(entry), probe=probe) for entry in entries]
-        with self._pool.in_turn() as run:
-            answers = self._pool.run_under(launcher, tasks) if launcher else list(map(run, tasks))
-        return {entry.id: self._probed(entry, answer) for entry, answer in zip(entries, answers, strict=True)}
+        return dict.fromkeys(cases, Measurement(status="skipped", reason="a command makes its calls by itself"))
 
     def may_lack_space(self, failure: str) -> bool:
         """Whether a full disk is the likely cause. A compiler or a dying process does not always say so."""
         says_so = any(os.strerror(number) in failure for number in _FULL_DISK_ERRORS)
         return says_so or self._scratch.is_full()
 
-    def _outcomes(self, open_cases: Sequence[CatalogCase], brief: bool, tick: Tick) -> dict[CaseId, Measurement]:
-        """One round. Each way of declaring benchmarks has its own."""
-        pool = cast(WorkerPool, self._pool)  # without one, no case is open
-        kernels = [case for case in open_cases if case.benchmark.is_kernel]
-        others = [case for case in open_cases if not case.benchmark.is_kernel]
-        # Where a tensor lies moves its time by a few percent. Another order each round turns that bias into spread.
-        random.Random(len(self.measurements[open_cases[0].id].parts)).shuffle(kernels)
-        with pool.in_turn() as run:
-            outcomes = self._measure_each(run, kernels, brief, tick)
-            if kernels and "ceiling_gbs" not in self.ceilings:
-                found = run(Task(action="ceiling", timeout=IMPORT_TIMEOUT_S, process_key=KERNELS))
-                self.ceilings |= {"ceiling_gbs": found.ceiling_gbs, "peak_gbs": found.peak_gbs}
-            if kernels and self._is_card:
-                pool.start_spare()
-                outcomes |= self._trace(run, outcomes, brief)
-            outcomes |= self._measure_each(run, others, brief, tick)
-        return outcomes
+    @abstractmethod
+    def _outcomes(self, cases: Sequence[CatalogCase], brief: bool, tick: Tick) -> dict[CaseId, Measurement]:
+        """One round."""
+
+    def _prepare(self, cases: Sequence[CaseId], tick: Tick) -> None:  # noqa: B027
+        """Where naming the cases has run them, nothing is left to do."""
 
     def _surveyed(self, cases: Sequence[CatalogCase], tick: Tick) -> Iterator[tuple[CaseId, Measurement]]:
-        """A plain asv benchmark or a command may do its work in another process, where nothing sees it."""
-        kernels = [case for case in cases if case.benchmark.is_kernel]
-        self._fill_setup_caches(kernels)
-        tasks = {self._task("survey", case): case.id for case in self._open_cases(case.id for case in kernels)}
-        for task, outcome in self._side_by_side(tasks):
-            yield tasks[task], outcome
-            tick()
+        """A command may do its work in another process, where nothing sees it."""
+        return iter(())
+
+    def _measure_memory_ceilings(self, run: Callable[[Task], Any]) -> None:
+        if "ceiling_gbs" not in self.ceilings:
+            found = run(Task(action="ceiling", timeout=IMPORT_TIMEOUT_S, process_key=KERNELS))
+            self.ceilings |= {"ceiling_gbs": found.ceiling_gbs, "peak_gbs": found.peak_gbs}
 
     def _side_by_side(self, tasks: Collection[Task]) -> Iterator[tuple[Task, Any]]:
         if self._pool and tasks:
             yield from self._pool.run(tasks, min(len(os.sched_getaffinity(0)), MOST_COMPILERS))
 
-    def _measure_each(
-        self, run: Callable[[Task], Any], cases: Sequence[CatalogCase], brief: bool, tick: Tick
-    ) -> dict[CaseId, Measurement]:
-        outcomes = {}
-        for case in cases:
-            outcome = run(self._task("measure", case, brief))
-            outcomes[case.id] = overlaid(self._checked.pop(case.id, Measurement()), outcome)
-            tick()
-        return outcomes
-
-    def _trace(
-        self, run: Callable[[Task], Any], untimed: Mapping[CaseId, Measurement], brief: bool
-    ) -> dict[CaseId, Measurement]:
-        cases = [self.catalog.cases[case] for case, one in untimed.items() if one.status == "ok"]
-        card_round = CardRound(run, {case.id: self._task("trace", case, brief) for case in cases}, self._unheld)
-        timed = {case: overlaid(untimed[case], one) for case, one in card_round.time().items()}
-        # Only the first round knows a case's bytes, and a gate's rounds have no time for this.
-        sustained = {} if brief else card_round.sustained_seconds(timed)
-        return {case: replace(one, sustained_s=sustained.get(case)) for case, one in timed.items()}
-
-    def _probe_task(self, case: CatalogCase) -> Task:
-        return self._task("measure", case)
-
-    def _probed(self, case: CatalogCase, answer: Any) -> Measurement:
-        return cast(Measurement, answer)
+    def _probed(self, tasks: Sequence[Task], probe: Probe, launcher: Sequence[str]) -> list[Any]:
+        pool, probing = cast(WorkerPool, self._pool), [replace(task, probe=probe) for task in tasks]
+        with pool.in_turn() as run:
+            return pool.run_under(launcher, probing) if launcher else list(map(run, probing))
 
     def _run_alone(self, task: Task) -> Measurement:
         if self._pool is None:
@@ -237,57 +175,13 @@ class Session:
     def _captures(self, case: CaseId) -> bool:
         """Once, unless an autotuner may choose anew in each process."""
         known = self.measurements[case]
-        return known.is_autotuned if known.parts else case not in self._untuned
+        return known.is_autotuned or not known.parts
 
     def _open_cases(self, cases: Iterable[CaseId]) -> list[CatalogCase]:
         return [self.catalog.cases[case] for case in cases if self.measurements[case].status == "ok"]
-
-    def _fill_setup_caches(self, cases: Sequence[CatalogCase]) -> None:
-        users: dict[str, list[CatalogCase]] = {}
-        for case in cases:
-            if (key := case.benchmark.description.get("setup_cache_key")) and key not in self._cache_folders:
-                users.setdefault(key, []).append(case)
-        for key, sharing in users.items():
-            folder = Path(tempfile.mkdtemp(dir=self._scratch.folder))
-            timeout = max(self._timeout(case, "setup_cache_timeout") for case in sharing)
-            task = Task(action="setup_cache", timeout=timeout, case=sharing[0], cache_folder=folder)
-            if (outcome := self._run_alone(task)).status != "ok":
-                for case in sharing:
-                    self._add(case, Measurement(status="failed", reason=f"setup_cache failed: {outcome.reason}"))
-            else:
-                self._cache_folders[key] = folder
-
-    def _task(self, action: Action, case: CatalogCase, brief: bool = False) -> Task:
-        known, checked = self.measurements[case.id], self._checked.get(case.id)
-        return Task(
-            action=action,
-            timeout=self._timeout(case, "timeout"),
-            process_key=_process_key(case),
-            case=case,
-            cache_folder=self._cache_folders.get(case.benchmark.description.get("setup_cache_key", "")),
-            checks=not known.parts and checked is None,
-            captures=self._captures(case.id),
-            checked_digest=checked.check.digest if checked and checked.check else None,
-            calls_per_sample=known.calls_per_sample,
-            brief=brief,
-            is_traced=self._is_card,
-            right_digest=self.right_digests.get(case.id),
-        )
-
-    def _timeout(self, case: CatalogCase, name: str) -> float:
-        description = case.benchmark.description
-        return float(description.get(name) or description.get("timeout") or self._default_timeout)
 
     def _implausibility(self, case: CaseId, outcome: Measurement) -> str | None:
         known, (samples,) = self.measurements[case], outcome.samples or [[]]
         outcome = replace(outcome, bytes_moved=outcome.bytes_moved or known.bytes_moved)
         fastest_gbs = (self.ceilings.get("ceiling_gbs") or 0) * self._device.most_ceilings
         return implausibility(samples, known.unit) or impossible_rate(BANDWIDTH, outcome, fastest_gbs)
-
-
-def _process_key(case: CatalogCase) -> object:
-    """Kernel cases share a round's process. Others were written for asv, which gives each a process to spoil."""
-    if case.benchmark.is_kernel:
-        return KERNELS
-    # A process's peak memory never falls again.
-    return case.id if case.benchmark.description["type"] == "peakmemory" else case.benchmark.name

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
+from perf_history.measure.probes.calls import Probe
 from perf_history.measure.processes.messages import KERNELS, Task
-from perf_history.measure.processes.workers import IMPORT_TIMEOUT_S, WorkerPool
+from perf_history.measure.processes.workers import WorkerPool
 from perf_history.measure.session import Session
 from perf_history.measure.suites.catalog import Benchmark, Catalog, CatalogCase
 from perf_history.measure.suites.pytest_.messages import CollectedTest, TestCatalog, TestRun
@@ -29,6 +30,11 @@ class PytestSession(Session):
         for test in found.tests:
             _add_cases(found, test, runs.get(test.node_id))
         return found
+
+    def probe(self, cases: Sequence[CaseId], probe: Probe, launcher: Sequence[str] = ()) -> dict[CaseId, Measurement]:
+        entries = [self.catalog.cases[case] for case in cases]
+        answers = self._probed([self._test_task(entry.benchmark.location[0]) for entry in entries], probe, launcher)
+        return {entry.id: _outcome_of(entry, _as_run(answer)) for entry, answer in zip(entries, answers, strict=True)}
 
     def _name_cases(self, pool: WorkerPool, tests: Sequence[CollectedTest]) -> dict[str, TestRun]:
         """A test names its cases as it records them, so it has to run once. That also compiles its kernels."""
@@ -61,9 +67,8 @@ class PytestSession(Session):
                 for case in own:
                     outcomes[case.id] = _outcome_of(case, ran)
                     tick()
-            if moves_bytes and self._is_card and "ceiling_gbs" not in self.ceilings:
-                found = run(Task(action="ceiling", timeout=IMPORT_TIMEOUT_S, process_key=KERNELS))
-                self.ceilings |= {"ceiling_gbs": found.ceiling_gbs, "peak_gbs": found.peak_gbs}
+            if moves_bytes and self._is_card:
+                self._measure_memory_ceilings(run)
         return outcomes
 
     def _surveyed(self, cases: Sequence[CatalogCase], tick: Tick) -> Iterator[tuple[CaseId, Measurement]]:
@@ -72,12 +77,6 @@ class PytestSession(Session):
             for case in tasks[task]:
                 yield case.id, _outcome_of(case, _as_run(outcome))
                 tick()
-
-    def _probe_task(self, case: CatalogCase) -> Task:
-        return self._test_task(case.benchmark.location[0])
-
-    def _probed(self, case: CatalogCase, answer: Any) -> Measurement:
-        return _outcome_of(case, _as_run(answer))
 
     def _test_task(self, node_id: str, captures: bool = False) -> Task:
         return Task(
