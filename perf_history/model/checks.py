@@ -43,7 +43,7 @@ class OutputSample:
 @dataclass(frozen=True)
 class CheckFacts:
     overwritten: Sequence[str]  # the names of the inputs that the call changes
-    inputs: Sequence[Sequence[complex]]  # a few elements of each
+    inputs: Sequence[bytes]  # a few elements of each
     outputs: Sequence[OutputSample]
     digest: str = ""  # of all the outputs' bits
     peers: Mapping[str, Sequence[str]] = field(default_factory=dict)  # those declared, each with its packages
@@ -52,11 +52,15 @@ class CheckFacts:
         """The oracle and the tolerance may lie in the project's code, where each side has its own."""
         if overwritten := set(head.overwritten) - set(self.overwritten):
             return f"the call now overwrites its input {min(overwritten)}"
-        # The head may add inputs and outputs.
-        has_same_inputs = self.inputs and all(one in head.inputs for one in self.inputs)
-        if has_same_inputs and self.digest != head.digest and not self._admits(head.outputs):
+        if self._has_inputs_of(head) and self.digest != head.digest and not self._admits(head.outputs):
             return "its output passes the change's oracle and tolerance, but not the base's"
         return None
+
+    def _has_inputs_of(self, head: "CheckFacts") -> bool:
+        """A tensor that the head adds is another input if it moves the oracle's value."""
+        ours, theirs = ([one.expected for one in side.outputs] for side in (self, head))
+        only_adds = ours == theirs and set(self.inputs) <= set(head.inputs)
+        return bool(self.inputs) and (self.inputs == head.inputs or only_adds)
 
     def _admits(self, outputs: Sequence[OutputSample]) -> bool:
         """Each of the base's outputs must still be there, under its key or else in its order."""

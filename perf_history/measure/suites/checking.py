@@ -34,7 +34,7 @@ class OutputCheck:
         samples = []
         for place, (output, reference, given) in case.paired(outputs, self._expected or outputs).items():
             if output is not None:
-                mine, right = (one.tolist() for one in without_mask(_sample(output), _sample(reference)))
+                mine, right = (one.tolist() for one in without_mask(*map(_finite, map(_sample, (output, reference)))))
                 limits = tolerance_of(output, reference, given), case.atol
                 name = name_of(place) if is_named(place) else None
                 samples.append(OutputSample(mine, right, output.numel(), *limits, errors.get(place, 0), name))
@@ -54,10 +54,7 @@ class OutputCheck:
 
     def finish(self, build: Callable[[int], Case], *, has_all_memory: bool = True) -> None:
         """`build` makes the case anew from a seed. Its own is 0, and any other makes inputs that are valid too."""
-        try:
-            before = self._two_more_calls()
-        except WrongResultError as error:
-            self._confirm_or_excuse(error)
+        if (before := self._later_outputs()) is None:
             return
         if self._may_hold_the_answer:
             self._check_new_buffers(build)
@@ -74,12 +71,15 @@ class OutputCheck:
         if fault:
             raise WrongResultError(fault)
 
-    def _input_samples(self, scratch: set[str], answers: Sequence[Sequence[complex]]) -> list[list[complex]]:
+    def _input_samples(self, scratch: set[str], answers: Sequence[Sequence[complex]]) -> list[bytes]:
         """The call's tensors stand in where the oracle holds none, or only an answer that `case` has computed."""
         for paths in self._state.inputs, self._state.tensors:
-            samples = {path: _sample(self._state.initial[path]).tolist() for path in paths if path not in scratch}
-            if found := [one for path, one in samples.items() if path.startswith("call.") or one not in answers]:
-                return found
+            samples = {path: _sample(self._state.initial[path]) for path in paths if path not in scratch}
+            found = [
+                one for path, one in samples.items() if path.startswith("call.") or _finite(one).tolist() not in answers
+            ]
+            if found:
+                return [bytes_of(one).numpy().tobytes() for one in found]
         return []
 
     def _overwritten(self, changed: Sequence[str]) -> list[str]:
@@ -106,6 +106,14 @@ class OutputCheck:
         except Exception:
             return True
         return False
+
+    def _later_outputs(self) -> Outputs | None:
+        """None if the call is right, but has a state that cannot be restored."""
+        try:
+            return self._two_more_calls()
+        except WrongResultError as error:
+            self._confirm_or_excuse(error)
+        return self._later_outputs() if self._state.admit_inputs() else None
 
     def _two_more_calls(self) -> Outputs:
         """A kernel that takes turns between two buffers may be wrong with only one of them."""
@@ -152,18 +160,25 @@ class OutputCheck:
 
     def _confirm_or_excuse(self, error: WrongResultError) -> None:
         """An operator may work in place on a tensor that was not restored. Then the oracle's value has moved too."""
+        fault = self._fault_in_this_state(error)
+        if fault and self._state.accumulators:
+            # After all the timed calls, a right operator's state may have overflowed.
+            self._state.clear()
+            self._case.call()
+            fault = self._fault_in_this_state(error)
+        if fault:
+            raise WrongResultError(f"the first call was right, but after the timed ones {fault}") from None
+
+    def _fault_in_this_state(self, suspicion: WrongResultError) -> str | None:
+        self._state.restore()
         try:
-            if self._state.accumulators:
-                # After all the timed calls, a right operator's state may have overflowed.
-                self._state.clear()
-                self._case.call()
-            self._state.restore()
             if _are_same(expected := self._case.expected_outputs(), self._expected):
-                raise error
+                return str(suspicion)
             self._spoil_freed_memory()
             self._case.hold(self._case.call_outputs(), expected)
-        except WrongResultError as confirmed:
-            raise WrongResultError(f"the first call was right, but after the timed ones {confirmed}") from None
+        except WrongResultError as error:
+            return str(error)
+        return None
 
 
 def _are_same(first: Outputs, second: Outputs) -> bool:
@@ -192,5 +207,8 @@ def _sample(tensor: Any) -> Any:
     # A stride that shares a factor with the width would keep to some of the columns.
     while tensor.numel() and math.gcd(stride, tensor.shape[-1] if tensor.dim() else 1) > 1:
         stride += 2
-    picked = tensor.detach().flatten()[::stride].cpu()
-    return widened(picked).nan_to_num(0, 0, 0) if is_real(picked) else picked
+    return tensor.detach().flatten()[::stride].cpu()
+
+
+def _finite(sample: Any) -> Any:
+    return widened(sample).nan_to_num(0, 0, 0) if is_real(sample) else sample

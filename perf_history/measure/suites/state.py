@@ -12,7 +12,7 @@ from typing import Any
 
 from perf_history.measure.suites.case import Case
 from perf_history.measure.suites.forms import Outputs, as_integers_if_packed
-from perf_history.measure.suites.outputs import on_oracles_device
+from perf_history.measure.suites.outputs import on_oracles_device, widened
 
 # Enough for a model's layers, and an end to walking whatever else a closure holds.
 _MOST_OBJECTS = 20_000
@@ -57,10 +57,19 @@ class State:
         return not same_bits(self.tensors[path], self.initial[path])
 
     def is_blank(self, path: str) -> bool:
-        """Zeros may be an accumulator, which the call itself must clear."""
+        """Zeros or infinities may be an accumulator, which the call itself must clear. A parameter is none."""
         if path not in self._blank:
-            self._blank[path] = not bytes_of(self.initial[path]).any()
+            initial = self.initial[path]
+            is_blank = not bytes_of(initial).any() or (path not in self.inputs and _is_infinite(initial))
+            self._blank[path] = is_blank and not self.tensors[path].requires_grad
         return self._blank[path]
+
+    def admit_inputs(self) -> bool:
+        """From now on, the accumulators that the oracle holds are restored. Says whether there are any."""
+        held = self.accumulators.intersection(self.inputs)
+        self._blank |= dict.fromkeys(held, False)
+        self.accumulators -= held
+        return bool(held)
 
     def restore(self, *, blanks: Container[str] = ()) -> None:
         """Of the blank tensors, only those that are named."""
@@ -151,6 +160,12 @@ def assign(tensor: Any, content: Any, *, unseen: bool = False) -> None:
     index = tuple(slice(None) if stride else slice(1) for stride in tensor.stride())
     with torch.inference_mode(tensor.is_inference()):
         target[index].copy_(content.detach()[index])
+
+
+def _is_infinite(tensor: Any) -> bool:
+    """Its first element nearly always tells."""
+    parts = tensor[(0,) * tensor.dim()], tensor
+    return bool(tensor.is_floating_point() and all(widened(part).isinf().all() for part in parts))
 
 
 def _tensors_among(objects: Iterable[tuple[str, Any]]) -> dict[str, Any]:

@@ -129,10 +129,22 @@ def slot_that_only_the_oracle_writes(x):
     return Case(call=lambda: cache.index_copy_(0, slots[1:], x[1:]), expected=lambda: cache.index_copy_(0, slots, x))
 
 
+def accumulator_that_begins_at_minus_infinity(x):
+    total = torch.full_like(x, -math.inf)
+    return Case(call=lambda: torch.logaddexp(total, x, out=total), expected=lambda: x)
+
+
+def beside_a_state_of_zeros(build, x):
+    case, state = build(x), torch.zeros(8)
+    return Case(call=lambda: (case.call(), state.add_(1)), expected=lambda: (case.expected(), state + 1))
+
+
 @pytest.mark.parametrize(
     ("build", "fault"),
     [
         (hidden_accumulator, "first call was right"),
+        (accumulator_that_begins_at_minus_infinity, "first call was right"),
+        (functools.partial(beside_a_state_of_zeros, replayed), "output 0 stays the same"),
         (accumulator_in_a_layer_that_the_oracle_holds, "first call was right"),
         (accumulator_whose_shape_the_oracle_reads, "first call was right"),
         (replayed_from_a_buffer_of_zeros, "stays the same in 64 of 64 rows"),
@@ -377,6 +389,17 @@ def in_a_layer_with_a_state_and_a_workspace(x):
     )
 
 
+def with_a_state_that_shows_only_later(x):
+    position = torch.zeros(1, dtype=torch.long)
+    return Case(call=lambda: x + position.add_(1) // 4, expected=lambda: x + (position + 1) // 4)
+
+
+def training_a_bias_of_zeros(x):
+    bias = torch.zeros(32, requires_grad=True)
+    optimiser = torch.optim.SGD([bias], lr=0.1)
+    return Case(call=lambda: (y := x + bias, y.sum().backward(), optimiser.step())[0], expected=lambda: x)
+
+
 def scattering_into_zeros(x):
     x = x.view(-1, 2)
     out = torch.zeros_like(x)
@@ -437,6 +460,8 @@ def with_twins_of(generator, x):
         (of_expanded_and_integer_inputs, []),
         (of_transposed_packed_values, []),
         (in_a_layer_with_a_state_and_a_workspace, ["layer.state", "layer.lengths"]),
+        (with_a_state_that_shows_only_later, ["position"]),
+        (training_a_bias_of_zeros, []),
         (scattering_into_zeros, []),
         (into_a_cache_that_the_oracle_writes_too, []),
         (backward_into_a_bucket, []),
@@ -514,6 +539,20 @@ def test_a_new_workspace_is_no_input_and_hides_no_other_oracle(workspace, device
 
     assert of_layer(2).weakening_in(of_layer(2, work=workspace)) is None
     assert "not the base's" in of_layer(2).weakening_in(of_layer(3, work=workspace))
+
+
+def test_another_mask_or_one_more_input_is_no_other_oracle(device):
+    def adding(*makers, factor=1, **limits):
+        def build(x):
+            terms = [make(x) for make in makers]
+            return Case(call=lambda: sum(terms, x).exp() * factor, expected=lambda: sum(terms, x).exp(), **limits)
+
+        return checked(build, device)
+
+    causal, wider = (lambda x, shift=shift: torch.full_like(x, -math.inf).triu(shift) for shift in (1, 9))
+    assert adding(causal).weakening_in(adding(wider)) is None
+    assert adding(causal).weakening_in(adding(causal, torch.randn_like)) is None
+    assert "not the base's" in adding(causal).weakening_in(adding(causal, torch.zeros_like, factor=1.1, tolerance=0.5))
 
 
 def computed_beforehand(factor, x):
