@@ -101,11 +101,14 @@ HANDED_OVER = [
     "def test(benchmark): timeit(benchmark, inputs(SIZE), launch)\ndef timeit(timer, x, f): timer.pedantic(f, [x])",
     "def test(benchmark): timeit(benchmark, launch, inputs(SIZE))\ndef timeit(t, *args): t(*args)",
     "def test(benchmark): run(benchmark, SIZE)\ndef run(benchmark, n): benchmark(launch, inputs(n))",
+    "def test(benchmark): run(benchmark)\ndef run(t):\n x = inputs(SIZE)\n t(lambda: op.run(launch(x)))",
     "def test(benchmark): benchmark(call())\ndef call(): return partial(launch, inputs(SIZE))",
     "def test(benchmark): benchmark(apply, launch, inputs(SIZE))\ndef apply(f, x): f(x)",
     "def test(benchmark): from_a_package(benchmark, launch, inputs(SIZE))",
     "def test(benchmark):\n for f in [torch.compile(launch)]: benchmark(f, inputs(SIZE))",
     "def test(benchmark): benchmark(Op().run, inputs(SIZE))\nclass Op:\n def run(self, x): launch(x)",
+    "def test(benchmark): benchmark(Op.apply, inputs(SIZE))\nclass Op(Function):\n def forward(_, x): launch(x)",
+    "def test(benchmark): benchmark(Op().cuda(), inputs(SIZE))\nclass Op(Module):\n def forward(_, x): launch(x)",
     "def test(benchmark, x): benchmark(launch, x)\n@fixture\ndef x(): return inputs(SIZE)",
     "def test(timer): timer(launch, inputs(SIZE))\n@fixture\ndef timer(benchmark): yield lambda f, x: benchmark(f, x)",
     "def test(benchmark, call): benchmark(call)\n@fixture\ndef call():\n x = inputs(SIZE)\n return lambda: launch(x)",
@@ -140,6 +143,11 @@ def test_a_kernel_is_known_however_it_reaches_the_timer(repository):
         "INPUTS SIZE": SOMETHING,
     }.items():
         assert edited(words) == dict.fromkeys(HANDED_OVER, expected), words
+
+
+def test_a_new_name_alone_is_no_edit_of_a_kernel(repository):
+    edited = edits(repository, [source := "def test(benchmark): benchmark(launch, inputs(SIZE))"])
+    assert [edited(words, "launch", "start")[source] for words in ("NO", "LAUNCH")] == [SOMETHING, BOTH]
 
 
 def test_the_order_of_assignments_counts(repository):

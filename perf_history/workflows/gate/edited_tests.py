@@ -51,7 +51,8 @@ class EditedTests:
         edited = {name for name in {*before, *after} if _shapes(before, name) != _shapes(after, name)}
         for timed in _timed(sides, test) if edited else ():
             workload = {name for side in sides for name in _reached(side, roots, without=timed)}
-            if edited & timed & before.keys() and edited & workload:
+            kernels = [name for name in edited & timed & before.keys() if not _is_renamed(name, timed, before, after)]
+            if kernels and edited & workload:
                 return "the timed code and more"
         # Nothing shows which tests read a file of data or of C++.
         others = (path for path in files.edited if path.suffix not in (".py", *PROSE))
@@ -68,6 +69,16 @@ def _timed(sides: Iterable[_Definitions], test: str) -> tuple[set[str], set[str]
         inner |= code & _reached(side, timed.functions(), without=fixtures)
         outer |= code & _reached(side, timed.with_makers())
     return inner, outer
+
+
+def _is_renamed(name: str, timed: Iterable[str], before: _Definitions, after: _Definitions) -> bool:
+    """Whether new timed code differs from it in nothing but the name."""
+    shapes = _shapes(before, name)
+    return name not in after and any(
+        [shape.replace(repr(new), repr(name)) for shape in _shapes(after, new)] == shapes
+        for new in timed
+        if new not in before
+    )
 
 
 def _without_new_values(after: _Definitions, before: _Definitions, named_by: frozenset[str]) -> _Definitions:

@@ -38,6 +38,12 @@ class TimedCode:
             callees = [(call, one) for call in (*calls, *timed) for one in self._functions(call.func)]
             if not self._bind(pair for call, callee in callees for pair in _arguments(call, callee)):
                 break
+        # The helper `run` that calls the timer is not the `op.run` that it times.
+        timers = {call.func for call in calls if self._is_timer(call.func)}
+        helpers = [one for one in nodes if isinstance(one, ast.FunctionDef) and timers.intersection(ast.walk(one))]
+        self._helpers = {helper.name for helper in helpers}
+        for helper in helpers:
+            self._values[helper.name].discard(helper)
         # A timer that the suite's files do not show may get any function that is handed to a call.
         handed = (one for call in calls for one in (*call.args, *(word.value for word in call.keywords)))
         self._targets = [call.func for call in timed] or list(filter(self._functions, handed))
@@ -50,7 +56,8 @@ class TimedCode:
     def with_makers(self) -> set[str]:
         """Also those of the builders, fixtures and tables that they come from."""
         found = self._origins(self._targets, into_calls=True, into_makers=True)
-        return {_key(node) for node in found if isinstance(node, ast.Name | ast.Attribute)} | self.functions()
+        names = {_key(node) for node in found if isinstance(node, ast.Name | ast.Attribute)}
+        return (names - self._helpers) | self.functions()
 
     def _bind(self, pairs: Iterable[tuple[str, ast.AST]]) -> bool:
         """Says whether any of them is new."""
@@ -73,6 +80,8 @@ class TimedCode:
                 continue
             found.add(node)
             pending += self._values.get(_key(node), ())
+            if isinstance(node, ast.Attribute) and into_calls:
+                pending += self._class_behind(node)
             if isinstance(node, _Function) and into_calls:
                 pending += (part.func for part in ast.walk(node) if isinstance(part, ast.Call))
             elif isinstance(node, ast.Call):
@@ -84,6 +93,12 @@ class TimedCode:
             else:
                 pending += self._wrappers_at(node) or _choices(node)
         return found
+
+    def _class_behind(self, node: ast.AST) -> list[ast.AST]:
+        """An inherited method runs the class's own, as in `Op.apply` and `Layer().cuda()`."""
+        while isinstance(node, ast.Attribute | ast.Call):
+            node = node.value if isinstance(node, ast.Attribute) else node.func
+        return [node] if ast.ClassDef in map(type, self._named(node)) else []
 
     def _wrappers_at(self, node: ast.AST) -> list[ast.AST]:
         """A function that returns inputs beside a lambda, as in `x, call = prepare()`, is no builder of a kernel."""
