@@ -1,8 +1,10 @@
 """`perf-history doctor`. Its checks of an Ascend host are in tests/measure/devices/npu."""
 
+import compileall
 import contextlib
 import json
 import platform
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -23,9 +25,9 @@ def doctor(folder, *arguments, exit_code=0):
         )
     assert done.exit_code == exit_code, done.output
     checks = json.loads(done.stdout)["checks"]
-    # The machine's load and free space are not the test's to choose.
-    faults = [check for check in checks if check["status"] != "ok" and check["message"][:12] != "The load is "]
-    faults = [check for check in faults if " has only " not in check["message"]]
+    # The machine's load, free space and bytecode are not the test's to choose.
+    hosts = ("The load is ", " has only ", "no cached bytecode")
+    faults = [one for one in checks if one["status"] != "ok" and not any(words in one["message"] for words in hosts)]
     return [(c["status"], c["area"], c["message"]) for c in faults], "\n".join(c["message"] for c in checks)
 
 
@@ -140,3 +142,17 @@ def test_the_report_of_a_fault_holds_the_hosts_facts_and_no_secret(repository, t
     assert report["commands"]["git --version"][0].startswith("git version")
     assert f"pytest=={pytest.__version__}" in report["packages"]
     assert report["settings"]["repo"] == "https://example.invalid/x"
+
+
+@pytest.mark.parametrize(("may_write", "is_compiled", "warns"), [(False, False, 1), (False, True, 0), (True, False, 0)])
+def test_a_package_that_is_compiled_at_every_import_is_named(tmp_path, monkeypatch, may_write, is_compiled, warns):
+    (tmp_path / "heavy").mkdir()
+    (tmp_path / "heavy/__init__.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", not may_write)
+    if is_compiled:
+        compileall.compile_dir(tmp_path, quiet=1)
+
+    checks = list(host_checks.bytecode("heavy"))
+
+    assert [(one.status, f"compileall -q {tmp_path}`" in one.message) for one in checks] == [("warning", True)] * warns

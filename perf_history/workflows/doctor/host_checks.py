@@ -1,8 +1,11 @@
 """The checks that hold for any project on this host."""
 
+import importlib.util
 import os
 import platform
+import shlex
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -86,6 +89,7 @@ def obstacle_to_timing(device: Device) -> Check | None:
 
 def toolchain(device: Device) -> Iterator[Check]:
     yield Check("toolchain", "ok", _listed({**python_toolchain(), **device.toolchain()}))
+    yield from bytecode("torch")
     if not package_version("tilelang"):
         return
     if device.kind == "npu" and (missing := software.missing_from_headers()):
@@ -101,6 +105,18 @@ def toolchain(device: Device) -> Iterator[Check]:
         home = os.environ.get(variable) or "/usr/local/cuda"
         if not (shutil.which(program) or shutil.which(f"{home}/bin/{program}")):
             yield Check("toolchain", "warning", f"TileLang needs {program}. {remedy}, or set {variable}.")
+
+
+def bytecode(package: str) -> Iterator[Check]:
+    """uv installs none, and many containers let Python write none. Each commit, or each round, imports anew."""
+    spec = importlib.util.find_spec(package)
+    if not (spec and spec.origin and spec.cached) or Path(spec.cached).exists():
+        return
+    folder = Path(spec.origin).parent
+    if sys.dont_write_bytecode or not (sys.pycache_prefix or os.access(folder, os.W_OK)):
+        command = shlex.join([sys.executable, "-m", "compileall", "-q", str(folder.parent)])
+        message = f"{package} has no cached bytecode, and Python may not write any, so every import is slow."
+        yield Check("toolchain", "warning", f"{message} Run `{command}` once, as the folder's owner.")
 
 
 def timer(device: Device) -> Iterator[Check]:
