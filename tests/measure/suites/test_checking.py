@@ -1,7 +1,6 @@
 """The output check covers the calls that are timed."""
 
 import collections
-import dataclasses
 import functools
 import itertools
 import math
@@ -14,25 +13,9 @@ import torch
 
 from perf_history import Case
 from perf_history.measure.suites.case import WrongResultError
-from perf_history.measure.suites.checking import OutputCheck
+from tests.support.checking import Pair, checked, on_each_device
 
-pytestmark = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-
-
-def checked(build, device):
-    """As a first round does it."""
-
-    def seeded(seed):
-        torch.manual_seed(seed)
-        with torch.device(device):
-            return build(torch.randn(64, 32))
-
-    case = seeded(0)
-    check = OutputCheck(case)
-    for _ in range(20):
-        case.call()
-    check.finish(seeded)
-    return check.facts
+pytestmark = on_each_device
 
 
 BY_SHAPE = {}
@@ -185,12 +168,6 @@ def kept_by(key, function):
     return lambda given: (
         results[key(given)] if key(given) in results else results.setdefault(key(given), function(given))
     )
-
-
-@dataclasses.dataclass(slots=True)
-class Pair:
-    first: object
-    second: object = None
 
 
 @pytest.mark.parametrize(
@@ -485,224 +462,3 @@ def test_the_oracle_of_a_right_call_runs_once(function, device):
     runs = []
     checked(lambda x: Case(call=lambda: function(x), expected=lambda: runs.append(1) or function(x.clone())), device)
     assert len(runs) == 1
-
-
-def test_a_change_that_overwrites_another_input_weakens_the_check(device):
-    def adding(first):
-        def build(x):
-            y = torch.randn(64, 32)
-            return Case(call=lambda: x.add_(y) if first else y.add_(x), expected=lambda: x + y)
-
-        return checked(build, device)
-
-    assert adding(True).weakening_in(adding(True)) is None
-    assert adding(True).weakening_in(adding(False)) == "the call now overwrites its input y"
-
-
-def test_a_change_may_add_an_output_but_not_drop_one(device):
-    def giving(*factors):
-        def build(x):
-            return Case(call=lambda: [x * one for one in factors], expected=lambda: [x * one for one in factors])
-
-        return checked(build, device)
-
-    assert giving(2).weakening_in(giving(1, 2)) is None
-    assert "not the base's" in giving(2).weakening_in(giving(1, 3))
-    assert "not the base's" in giving(1, 2).weakening_in(giving(1))
-
-
-def test_a_change_may_reorder_keys_but_not_swap_their_values(device):
-    def giving(**factors):
-        def build(x):
-            def scaled():
-                return {key: x * one for key, one in factors.items()}
-
-            return Case(call=scaled, expected=scaled)
-
-        return checked(build, device)
-
-    assert giving(a=2, b=3).weakening_in(giving(b=3, a=2)) is None
-    assert "not the base's" in giving(a=2, b=3).weakening_in(giving(b=2, a=3))
-
-
-@pytest.mark.parametrize("workspace", [torch.zeros, torch.ones])
-def test_a_new_workspace_is_no_input_and_hides_no_other_oracle(workspace, device):
-    def of_layer(factor, **more):
-        def build(x):
-            layer = types.SimpleNamespace(weight=torch.randn(32), **{key: one(64, 32) for key, one in more.items()})
-            return Case(
-                call=lambda: torch.mul(x, layer.weight, out=getattr(layer, "work", None)) * factor,
-                expected=lambda: x * layer.weight * factor,
-            )
-
-        return checked(build, device)
-
-    assert of_layer(2).weakening_in(of_layer(2, work=workspace)) is None
-    assert "not the base's" in of_layer(2).weakening_in(of_layer(3, work=workspace))
-
-
-def test_another_mask_or_one_more_input_is_no_other_oracle(device):
-    def adding(*makers, factor=1, **limits):
-        def build(x):
-            terms = [make(x) for make in makers]
-            return Case(call=lambda: sum(terms, x).exp() * factor, expected=lambda: sum(terms, x).exp(), **limits)
-
-        return checked(build, device)
-
-    causal, wider = (lambda x, shift=shift: torch.full_like(x, -math.inf).triu(shift) for shift in (1, 9))
-    assert adding(causal).weakening_in(adding(wider)) is None
-    assert adding(causal).weakening_in(adding(causal, torch.randn_like)) is None
-    assert "not the base's" in adding(causal).weakening_in(adding(causal, torch.zeros_like, factor=1.1, tolerance=0.5))
-
-
-def computed_beforehand(factor, x):
-    right = x * factor
-    return Case(call=lambda: x * factor, expected=lambda: right)
-
-
-def beside_a_mask(factor, x):
-    return Case(call=lambda: masked(-1e9)(x * factor), expected=lambda: masked(-1e9)(x * factor))
-
-
-@pytest.mark.parametrize("build", [computed_beforehand, beside_a_mask])
-def test_another_oracle_weakens_the_check(build, device):
-    base, rounded, other = (checked(functools.partial(build, factor), device) for factor in (2, 2.000001, 3))
-    assert base.weakening_in(rounded) is None
-    assert "not the base's" in base.weakening_in(other)
-
-
-@pytest.mark.parametrize(("strict", "loose"), [({}, {"tolerance": 0.5}), ({"atol": 1e-3}, {"atol": 10})])
-def test_a_looser_limit_hides_no_row_that_the_sample_misses(strict, loose, device):
-    def with_last_row(factor, limits):
-        def build(_):
-            x = torch.randn(100_000, 4).half().abs() + 1
-            return Case(call=lambda: torch.cat([x[:-1], x[-1:] * factor]), expected=lambda: x, **limits)
-
-        return checked(build, device)
-
-    assert with_last_row(1, strict).weakening_in(with_last_row(1.001, loose)) is None
-    assert "not the base's" in with_last_row(1, strict).weakening_in(with_last_row(0, loose))
-
-
-def test_a_change_may_not_leave_a_row_out_of_the_comparison(device):
-    def up_to(end):
-        def build(_):
-            x = torch.randn(10_000, 4)
-            return Case(call=lambda: x * 2, outputs=lambda y: y[:end], expected=lambda: x[:end] * 2)
-
-        return checked(build, device)
-
-    assert "not the base's" in up_to(None).weakening_in(up_to(-1))
-
-
-def test_outputs_for_inputs_that_were_not_found_are_not_compared(device):
-    def scaled(factor):
-        return checked(
-            lambda _: Case(call=lambda: torch.ones(4) * factor, expected=lambda: torch.ones(4) * factor), device
-        )
-
-    assert scaled(1).weakening_in(scaled(2)) is None
-
-
-RANDOM = torch.randn(32, 32, generator=torch.Generator().manual_seed(0))
-MASKED = RANDOM.masked_fill(torch.ones(32, 32).triu(1).bool(), -math.inf)
-WITH_NAN = RANDOM.log()
-SPECTRUM = torch.fft.fft(RANDOM)
-KEYS = torch.arange(32) + 2**62
-
-
-@pytest.mark.parametrize(
-    ("output", "expected", "limits", "is_right"),
-    [
-        (MASKED, MASKED, {}, True),
-        (MASKED, MASKED, {"atol": 1e-3}, True),
-        (MASKED.abs(), MASKED.abs().where(MASKED.isfinite(), -math.inf), {}, False),
-        (MASKED * 1.01, MASKED, {}, False),
-        (RANDOM, MASKED, {}, False),
-        (WITH_NAN, WITH_NAN, {}, True),
-        (WITH_NAN, WITH_NAN.nan_to_num(), {}, False),
-        (RANDOM * math.nan, RANDOM * math.nan, {}, False),
-        (SPECTRUM, torch.fft.fft(RANDOM.double()), {}, True),
-        (SPECTRUM.conj(), SPECTRUM, {}, False),
-        (SPECTRUM.conj(), SPECTRUM, {"atol": 1e-3}, False),
-        (SPECTRUM.real, SPECTRUM, {}, False),
-        (KEYS, KEYS, {}, True),
-        (KEYS ^ 1, KEYS, {}, False),
-        (KEYS ^ 1, KEYS, {"atol": 1e-3}, False),
-        (KEYS ^ 1, KEYS, {"atol": 1}, True),
-        (RANDOM.flatten() > 0.01, RANDOM.flatten() > 0, {"tolerance": 0.2}, True),
-        (-torch.zeros(4), torch.zeros(4), {}, True),
-        (torch.full((4,), 1e-200, dtype=torch.float64), torch.zeros(4), {}, False),
-        (torch.tensor([4.5]).to(torch.float8_e4m3fn), torch.tensor([4.24]), {"atol": 0.3}, True),
-        (RANDOM > 0, RANDOM > 0, {}, True),
-        (RANDOM > 0, RANDOM > 0.01, {}, False),
-        *((RANDOM.to(kind), RANDOM, {}, True) for kind in (torch.float8_e4m3fn, torch.float8_e5m2)),
-        *(((RANDOM * 1.05).to(kind), RANDOM, {}, False) for kind in (torch.float8_e4m3fn, torch.float8_e5m2)),
-        (RANDOM.to(torch.float8_e4m3fn), RANDOM.to(torch.float8_e4m3fn), {}, True),
-    ],
-)
-def test_each_kind_of_output_is_judged(output, expected, limits, is_right, device):
-    output, expected = output.to(device), expected.to(device)
-    try:
-        checked(lambda _: Case(call=lambda: output, expected=lambda: expected, **limits), device)
-    except WrongResultError:
-        assert not is_right
-    else:
-        assert is_right
-
-
-ABOVE = torch.ones(32, 32).triu(1).bool()
-
-
-def masked(value):
-    return lambda y: y[:32].masked_fill(ABOVE.to(y.device), value)
-
-
-# What the call makes of its result, and what the oracle makes of its own if that differs.
-FORMS = {
-    "nested": (lambda y: (y, (y + 1, [y.t(), None, y[:0]])), None),
-    "dict": (lambda y: {"a": y, "b": y[0]}, lambda y: {"b": y[0], "a": y}),
-    "dataclass": (lambda y: Pair(y, y[0]), lambda y: (y, y[0])),
-    "array": (lambda y: y.cpu().numpy()[::-1], lambda y: y.flip(0)),
-    "number": (lambda y: y.abs().sum().item(), None),
-    "large integer": (lambda y: 2**63 + int((y > 1).sum()), None),
-    "lists": (lambda y: y[:2].tolist(), None),
-    "ragged": (lambda y: torch.nested.nested_tensor([y[:3], y[3:]], layout=torch.jagged), None),
-    "uint64": (lambda y: y.abs().long().to(torch.uint64), None),
-    "fp4": (lambda y: y.abs().byte().view(torch.float4_e2m1fn_x2), None),
-    "saturated fp8": (
-        lambda y: (y.flatten() * 400).clamp(-448, 448).to(torch.float8_e4m3fn),
-        lambda y: y.flatten() * 400,
-    ),
-    "tiny": (lambda y: y.double() * 1e-200, None),
-    "huge": (lambda y: y.double() * 1e300, None),
-    "mask of -1e4": (lambda y: masked(-1e4)(y).bfloat16(), masked(-1e4)),
-    "added mask": (lambda y: y[:32] - 1e9 * ABOVE.to(y.device), None),
-}
-
-
-@pytest.mark.parametrize("name", FORMS)
-def test_each_form_of_result_is_judged(name, device):
-    form, oracles_form = FORMS[name]
-
-    def build(factor, x):
-        return Case(call=lambda: form(x * factor), expected=lambda: (oracles_form or form)(x.double() * 2))
-
-    checked(functools.partial(build, 2), device)
-    with pytest.raises(WrongResultError):
-        checked(functools.partial(build, 3), device)
-
-
-@pytest.mark.parametrize(
-    ("result", "limits", "error", "words"),
-    [
-        ({"a": 1, "b": (2, 4)}, {}, WrongResultError, "output b.1 has 1 of 1 elements that differ"),
-        ({"a": 1, "c": (2, 3)}, {}, WrongResultError, "an output c.0, and the oracle none of that name"),
-        ({"a": "done"}, {}, TypeError, "output a is a str, which cannot be compared"),
-        (torch.ones(1, device="meta"), {}, TypeError, "output 0 is a meta tensor"),
-        ((1, 2, 3), {"tolerance": [0, 0]}, ValueError, "has 2 values for 3 outputs"),
-    ],
-)
-def test_a_fault_in_a_result_is_named(result, limits, error, words, device):
-    with pytest.raises(error, match=words):
-        checked(lambda _: Case(call=lambda: result, expected=lambda: {"a": 1, "b": (2, 3)}, **limits), device)
