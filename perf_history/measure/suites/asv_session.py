@@ -101,7 +101,7 @@ class AsvSession(Session):
         return {case: replace(one, sustained_s=sustained.get(case)) for case, one in timed.items()}
 
     def _captures(self, case: CaseId) -> bool:
-        return super()._captures(case) and bool(self.measurements[case].parts or case not in self._untuned)
+        return super()._captures(case) if self.measurements[case].parts else case not in self._untuned
 
     def _fill_setup_caches(self, cases: Sequence[CatalogCase]) -> None:
         users: dict[str, list[CatalogCase]] = {}

@@ -8,7 +8,7 @@ _TOLERANCES = {"torch.bfloat16": 4e-3, "torch.float16": 4e-3, "torch.complex32":
 _FULL_PRECISION_TOLERANCE = 1e-4
 # The norm of a large output hides one row. A row that is off by this share of its size, and by ten times the
 # tolerance, was not computed at all: no rounding comes near it.
-_GROSS_ROW_ERROR = 0.5
+_GROSS_ROW_ERROR, _ROW_TOLERANCES = 0.5, 10
 # Masks often hold a number for minus infinity. The smallest in use is -10000, which bf16 rounds to -9984.
 _WEAKEST_MASK = -9e3
 # Squares of numbers beyond this, or below its inverse, come near the ends of fp64. The factor brings them back.
@@ -160,9 +160,9 @@ def _by_norm(output: Any, reference: Any, bounds: list[float], tolerance: float,
     shares = errors / sizes.clamp(min=usual)
     # A row of zeros is off by exactly its size.
     gross = (errors / usual).where(errors == sizes, shares.masked_fill_(shares <= _GROSS_ROW_ERROR, 0))
-    if (worst := float(gross.max())) <= 10 * tolerance:
-        return Comparison(error=max(error / size, worst / 10))
-    wrong = gross > 10 * tolerance
+    if (worst := float(gross.max())) <= _ROW_TOLERANCES * tolerance:
+        return Comparison(error=max(error / size, worst / _ROW_TOLERANCES))
+    wrong = gross > _ROW_TOLERANCES * tolerance
     first = int(wrong.byte().argmax())
     return Comparison(
         f"has {int(wrong.sum())} of {len(wrong)} rows that are wrong altogether; the first is row {first}"

@@ -46,8 +46,10 @@ class EditedTests:
             for side in files.sides
         )
         roots = [*classes, test, _ALWAYS]
-        after = _without_new_values(_used(after, roots), _used(before, roots), named_by)
-        sides = before, after = _used(before, roots), _used(after, roots)
+        before = _used(before, roots)
+        # Again, since what only a new value uses is then no longer reached.
+        after = _used(_without_new_values(_used(after, roots), before, named_by), roots)
+        sides = before, after
         edited = {name for name in {*before, *after} if _shapes(before, name) != _shapes(after, name)}
         for timed in _timed(sides, test) if edited else ():
             workload = {name for side in sides for name in _reached(side, roots, without=timed)}
